@@ -1,0 +1,1 @@
+"""Overseer, allocator, consumer and producer, and the one runner that drives them."""

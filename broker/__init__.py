@@ -1,0 +1,1 @@
+"""Messages, their msgpack codec, and the transports that carry them."""

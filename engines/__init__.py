@@ -1,0 +1,1 @@
+"""The library of tasks: per algorithm, its kernels and its performance model."""

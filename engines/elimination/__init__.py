@@ -1,0 +1,1 @@
+"""Bucket elimination, exact or in mini-buckets: orders, plans and table arithmetic."""

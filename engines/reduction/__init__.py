@@ -1,0 +1,1 @@
+"""Ways to make a problem smaller or tighter that keep one of its optima."""

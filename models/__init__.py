@@ -1,0 +1,1 @@
+"""Networks, evidence, queries and results. Imports nothing else of OVERMIND."""

@@ -1,0 +1,68 @@
+"""What passes between engines and a consumer: plain data, in the model's own variables and scale."""
+
+import math
+
+import numpy as np
+from pydantic import Field
+
+from overmind.models.graph import Flags, Ints
+from overmind.models.record import Record
+
+MAX_SOLUTIONS = 32
+
+
+class Findings(Record):
+    """Facts about one job. Each holds on its own, so they merge in any order and any number of times."""
+
+    solutions: tuple[bytes, ...] = Field((), max_length=MAX_SOLUTIONS)
+    bound: float = Field(math.inf, ge=-math.inf)
+    """No explanation scores above this. Minus infinity proves the evidence impossible."""
+    excluded: bytes = b""
+    """A bit per state: search may skip it, and still find an optimum that scores `excluded_below` or more."""
+    excluded_below: float = Field(-math.inf, lt=math.inf)
+
+
+class Task(Record):
+    """One instance of an engine within a job. Starting the same task again resumes it, if it is still parked."""
+
+    engine: str = Field(max_length=100)
+    number: int = Field(0, ge=0)
+    seed: int = Field(0, ge=0, lt=2**63)
+    memory: int = Field(ge=0, lt=2**63)
+    """Bytes that the instance may hold."""
+    parameters: dict[str, float] = Field(default_factory=dict, max_length=64)
+
+
+class Report(Record):
+    """What one slice of a task found and cost."""
+
+    findings: Findings = Findings()
+    seconds: float = Field(ge=0, le=1e9)
+    due_seconds: float = Field(0.0, ge=0, le=1e30)
+    """How much longer the engine must run before its next result, if it knows."""
+    memory: int = Field(0, ge=0, lt=2**63)
+    finished: bool = False
+    """The engine has nothing more to offer on this job."""
+
+
+def pack_solution(solution: Ints) -> bytes:
+    return solution.astype("<u2").tobytes()
+
+
+def unpack_solution(packed: bytes, sizes: Ints) -> Ints | None:
+    """A state per variable, or None if the bytes do not fit a model of these sizes."""
+    if len(packed) != 2 * len(sizes):
+        return None
+    solution = np.frombuffer(packed, "<u2").astype(np.int64)
+    return solution if (solution < sizes).all() else None
+
+
+def pack_flags(flags: Flags) -> bytes:
+    return np.packbits(flags).tobytes()
+
+
+def unpack_flags(packed: bytes, count: int) -> Flags | None:
+    """`count` flags, or None if the bytes hold another number."""
+    if len(packed) != (count + 7) // 8:
+        return None
+    return np.unpackbits(np.frombuffer(packed, np.uint8), count=count).astype(np.bool_)

@@ -1,0 +1,1 @@
+"""OVERMIND: most probable explanations, by a deadline and with a proven bound."""
