@@ -1,5 +1,7 @@
 """The errors that users see. Each message stands alone: it names the line, variable or address."""
 
+from pydantic import ValidationError
+
 
 class OvermindError(Exception):
     """Base of every error that OVERMIND raises on purpose."""
@@ -11,3 +13,29 @@ class InputError(OvermindError, ValueError):
 
 class ServiceError(OvermindError):
     """The service could not be reached, or could not finish a job."""
+
+
+class UnknownJobError(InputError):
+    """The service has no job of that id."""
+
+
+class UnknownModelError(InputError):
+    """The service has no model of that name."""
+
+
+class ConflictError(InputError):
+    """A job key is already in use for another question."""
+
+
+class BusyError(ServiceError):
+    """The service is full. The request was not accepted, and may be tried again later."""
+
+
+class JobFailedError(ServiceError):
+    """The service accepted a job, and then had to give it up."""
+
+
+def explain(error: ValidationError) -> str:
+    """The first few faults that pydantic found, without the values, which may be huge or secret."""
+    faults = error.errors(include_url=False, include_input=False)[:3]
+    return "; ".join(f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg'][:300]}" for fault in faults)

@@ -1,6 +1,7 @@
 """What passes between engines and a consumer: plain data, in the model's own variables and scale."""
 
 import math
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,15 +12,22 @@ from overmind.models.record import Record
 MAX_SOLUTIONS = 32
 
 
+class Solution(Record):
+    """A state for every variable. It carries no score: whoever receives it works that out."""
+
+    states: bytes
+    lineage: int = Field(0, ge=0, lt=2**63)
+    """Names the independent start that led here; zero for descendants of the incumbent."""
+
+
 class Findings(Record):
     """Facts about one job. Each holds on its own, so they merge in any order and any number of times."""
 
-    solutions: tuple[bytes, ...] = Field((), max_length=MAX_SOLUTIONS)
+    solutions: tuple[Solution, ...] = Field((), max_length=MAX_SOLUTIONS)
     bound: float = Field(math.inf, ge=-math.inf)
     """No explanation scores above this. Minus infinity proves the evidence impossible."""
     excluded: bytes = b""
-    """A bit per state: search may skip it, and still find an optimum that scores `excluded_below` or more."""
-    excluded_below: float = Field(-math.inf, lt=math.inf)
+    """A bit per state, set if no optimum of the simplified problem uses it."""
 
 
 class Task(Record):
@@ -41,8 +49,9 @@ class Report(Record):
     due_seconds: float = Field(0.0, ge=0, le=1e30)
     """How much longer the engine must run before its next result, if it knows."""
     memory: int = Field(0, ge=0, lt=2**63)
-    finished: bool = False
-    """The engine has nothing more to offer on this job."""
+    state: Literal["running", "waiting", "finished", "crashed"] = "running"
+    """A waiting engine can do nothing until others find something. A finished one has nothing more to offer."""
+    error: str = Field("", max_length=1000)
 
 
 def pack_solution(solution: Ints) -> bytes:

@@ -49,9 +49,7 @@ def log10_of(probabilities: ArrayLike) -> Floats:
         return np.log10(np.asarray(probabilities, np.float64))
 
 
-def build_graph(
-    sizes: Sequence[int], scopes: Sequence[Sequence[int]], tables: Sequence[ArrayLike]
-) -> FactorGraph:
+def build_graph(sizes: Sequence[int], scopes: Sequence[Sequence[int]], tables: Sequence[ArrayLike]) -> FactorGraph:
     """A checked graph from tables of probabilities, each in C order over its scope."""
     flat_tables = [np.ravel(table) for table in tables]
     return checked_graph(
@@ -92,9 +90,7 @@ def checked_graph(untrusted: FactorGraph) -> FactorGraph:
 
 
 def _partitions(starts: Ints, total: int) -> bool:
-    return (
-        len(starts) > 0 and starts[0] == 0 and starts[-1] == total and bool(np.all(starts[1:] >= starts[:-1]))
-    )
+    return len(starts) > 0 and starts[0] == 0 and starts[-1] == total and bool(np.all(starts[1:] >= starts[:-1]))
 
 
 def _require(holds: bool | np.bool_, complaint: str) -> None:

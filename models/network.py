@@ -37,10 +37,7 @@ class Network:
         self.graph = checked_graph(graph)
         self.state_start = starts_of(self.graph.sizes)
         self._position = {variable: position for position, variable in enumerate(self.variables)}
-        if (
-            len(self.variables) != len(self.states)
-            or list(map(len, self.states)) != self.graph.sizes.tolist()
-        ):
+        if len(self.variables) != len(self.states) or list(map(len, self.states)) != self.graph.sizes.tolist():
             raise InputError("The model cannot be used: its names do not match its tables.")
         if len(self._position) < len(self.variables):
             raise InputError(f"Two variables are named {_repeated(self.variables)!r}.")
@@ -60,6 +57,14 @@ class Network:
             content.update(array.astype(array.dtype.newbyteorder("<"), copy=False).data)
         return content.hexdigest()
 
+    @cached_property
+    def memory(self) -> int:
+        """Roughly its bytes, names included."""
+        return sum(array.nbytes for array in self.graph) + 64 * int(self.state_start[-1]) + 256 * len(self.variables)
+
+    def leaves_every_variable_a_state(self, allowed: Flags) -> bool:
+        return bool(np.logical_or.reduceat(allowed, self.state_start[:-1]).all())
+
     def allowed_states(self, evidence: Mapping[str, str]) -> Flags:
         """One flag per state of every variable, laid out by `state_start`: does the evidence allow it?"""
         observed: dict[int, int] = {}
@@ -71,9 +76,7 @@ class Network:
             if state_name in states:
                 state = states.index(state_name)
             else:
-                state = _loose_match(
-                    state_name, states, f"Variable {self.variables[variable]!r} has no state"
-                )
+                state = _loose_match(state_name, states, f"Variable {self.variables[variable]!r} has no state")
             if observed.setdefault(variable, state) != state:
                 raise InputError(
                     f"The evidence gives {self.variables[variable]!r} two states: "

@@ -7,6 +7,8 @@ from overmind.models.record import Record
 Status = Literal["optimal", "feasible", "impossible", "unknown"]
 Ending = Literal["proof", "deadline", "gap", "time_cost", "cancelled", "exhausted"]
 
+HISTORY_LENGTH = 1000
+
 
 class Improvement(Record):
     """One rise of the best answer."""
@@ -17,25 +19,45 @@ class Improvement(Record):
     host: str
 
 
+class Tightening(Record):
+    """One fall of the bound."""
+
+    seconds: float
+    log10_upper_bound: float
+    engine: str
+
+
 class Decision(Record):
-    """One change of engines by the control law, with the scaled factors of the combination it chose."""
+    """One change of engines by the control law."""
 
     seconds: float
-    engines: tuple[str, ...]
+    changes: dict[str, str | None]
+    """Slot to the engine that it runs from now on, if any."""
     factors: dict[str, float]
+    """Of the chosen combination, each from 0 to 1, where 1 is the best of all candidates."""
     utility: float
+    runner_up: tuple[str, ...] = ()
+    runner_up_utility: float | None = None
 
 
-class Progress(Record):
-    """A running job at one moment."""
+class History(Record):
+    """How a job went. A list that outgrows `HISTORY_LENGTH` is thinned."""
 
-    seconds: float
-    log10_probability: float | None
-    log10_upper_bound: float | None
-    engines: tuple[str, ...]
+    trace: tuple[Improvement, ...] = ()
+    bounds: tuple[Tightening, ...] = ()
+    decisions: tuple[Decision, ...] = ()
 
 
-class Result(Record):
+class Progress(History):
+    """A job at one moment. In a stream, the lists hold only what is new."""
+
+    seconds: float = 0.0
+    log10_probability: float | None = None
+    log10_upper_bound: float | None = None
+    engines: tuple[str, ...] = ()
+
+
+class Result(History):
     """The most probable explanation found, and a proven bound on any other."""
 
     status: Status
@@ -44,7 +66,5 @@ class Result(Record):
     assignment: dict[str, str] | None
     seconds: float
     ended_by: Ending
-    trace: tuple[Improvement, ...] = ()
-    decisions: tuple[Decision, ...] = ()
     engine_seconds: dict[str, float]
     control_seconds: float = 0.0
