@@ -1,0 +1,165 @@
+"""What an engine is. See docs/engines.md for how to write one."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from overmind.engines.chance import random_state
+from overmind.engines.problem import Problem
+from overmind.engines.reduction.core import Core
+from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, score
+from overmind.engines.traits import Traits
+from overmind.models.findings import Findings, Solution, Task, pack_flags, pack_solution
+from overmind.models.graph import Flags, Ints
+
+STEP_WORK = 500_000.0
+"""How much an engine does between yields. One unit of work is about a nanosecond on a fast core."""
+
+
+@dataclass(frozen=True)
+class Prior:
+    """An engine's performance model: what to expect before it has run (Williams, appendix B)."""
+
+    promise: float
+    """From 0 to 1: the share of the progress that it should bring on such a model."""
+    start_work: float
+    """Until its first result."""
+    memory: float
+    """The bytes it needs at least."""
+
+
+class Engine(ABC):
+    """One anytime search for one job. It hears of others' solutions through `problem.board`."""
+
+    name: ClassVar[str]
+    kinds: ClassVar[frozenset[str]] = frozenset({"best"})
+    randomised: ClassVar[bool] = False
+    """Another instance with another seed does different, useful work."""
+    proves: ClassVar[bool] = False
+    foresees: ClassVar[bool] = False
+    """Its `due_work` is the work until a proof."""
+    by_default: ClassVar[bool] = True
+    """False for an engine that runs only when a query names it."""
+    compiles: ClassVar[bool] = True
+    """Its kernels are warmed before a job, by a short run on a small problem."""
+    defaults: ClassVar[Mapping[str, float]] = {}
+
+    def __init__(self, problem: Problem, task: Task) -> None:
+        self.problem = problem
+        self.parameters = {**self.defaults, **task.parameters}
+        self.memory_limit = task.memory
+        self.random = random_state(task.seed)
+        self.generator = np.random.default_rng(task.seed)
+        self.memory = 0
+        self.make_room: Callable[[], None] = lambda: None
+        self.due_work = 0.0
+        """Work until the next result, where the engine knows it."""
+        self.work_left = math.inf
+        """The most work that fits before the deadline. The producer keeps this up to date."""
+        self.waiting = False
+        self._offers: dict[int, tuple[float, Core | None, Ints]] = {}
+        self._bound = math.inf
+        self._excluded: Flags | None = None
+
+    @staticmethod
+    @abstractmethod
+    def prior(traits: Traits) -> Prior: ...
+
+    @abstractmethod
+    def search(self) -> Iterator[float]:
+        """Yield the work done, about `STEP_WORK` at a time. Return when there is nothing more to offer."""
+
+    @classmethod
+    def available(cls) -> bool:
+        """Whether this host has what the engine needs."""
+        return True
+
+    @property
+    def has_proof(self) -> bool:
+        return self._bound < math.inf and self._bound <= self.best_score() + TOLERANCE
+
+    def hold(self, memory: float) -> None:
+        """Declare all the bytes that the engine will hold, at most `memory_limit`, before allocating them."""
+        grows, self.memory = memory > self.memory, int(memory)
+        if grows:
+            self.make_room()
+
+    def wait(self) -> float:
+        """Yield this to give up the slot until other engines have found something new."""
+        self.waiting = True
+        return 0.0
+
+    def offer(self, solution: Ints, core: Core | None = None, lineage: int = 0) -> None:
+        """Put forward a solution of `core`, or of the model itself."""
+        value = score(core.graph if core else self.problem.graph, solution)
+        if value > self._offers.get(lineage, (IMPOSSIBLE,))[0] and self.problem.board.admits(value, lineage):
+            self._offers[lineage] = value, core, solution.copy()
+
+    def offer_start(self, solution: Ints, core: Core) -> None:
+        """Put forward a solution that owes nothing to the incumbent, and so is worth recombining."""
+        self.offer(solution, core, lineage=int(self.generator.integers(1, 2**62)))
+
+    def prove(self, bound: float) -> None:
+        """State that no solution of the whole problem scores above `bound`."""
+        self._bound = min(self._bound, bound)
+
+    def exclude(self, core: Core, dead: Flags) -> None:
+        """State that no optimum of `core` uses these states."""
+        if dead.any():
+            if self._excluded is None:
+                self._excluded = np.zeros(len(self.problem.allowed), np.bool_)
+            self._excluded[core.origins[dead]] = True
+
+    def best_score(self) -> float:
+        """Of any solution known, counting this engine's offers."""
+        return max([self.problem.board.best, *(value for value, _, _ in self._offers.values())])
+
+    def incumbent(self, core: Core) -> Ints | None:
+        """The best solution known, in the terms of `core`."""
+        best, pool = self.best_score(), self.problem.board.pool
+        for value, own_core, solution in self._offers.values():
+            if value >= best - TOLERANCE and own_core is core:
+                return solution.copy()
+        return core.project(pool[0].states) if pool else None
+
+    def collect(self) -> Findings | None:
+        """What has been found since the last call, in the model's own variables."""
+        if not self._offers and self._bound == math.inf and self._excluded is None:
+            return None
+        best_first = sorted(self._offers.items(), key=lambda offer: -offer[1][0])[:4]
+        findings = Findings(
+            solutions=tuple(
+                Solution(states=pack_solution(core.lift(solution) if core else solution), lineage=lineage)
+                for lineage, (_, core, solution) in best_first
+            ),
+            bound=self._bound,
+            excluded=b"" if self._excluded is None else pack_flags(self._excluded),
+        )
+        self._offers, self._bound, self._excluded = {}, math.inf, None
+        return findings
+
+
+class CoreEngine(Engine):
+    """An engine that works on the simplified problem, and starts again whenever that shrinks."""
+
+    @abstractmethod
+    def search_core(self, core: Core) -> Iterator[float]:
+        """Like `search`, on a core that has variables. Return early if `outdated(core)`."""
+
+    def outdated(self, core: Core) -> bool:
+        return self.problem.core() is not core
+
+    def search(self) -> Iterator[float]:
+        while True:
+            core = self.problem.core()
+            if core.count == 0 or core.constant == IMPOSSIBLE:
+                self.offer(np.zeros(core.count, np.int64), core)
+                self.prove(core.constant)
+                return
+            yield from self.search_core(core)
+            if not self.outdated(core):
+                return

@@ -1,0 +1,1 @@
+"""Engines that improve solutions by local change. They prove nothing."""

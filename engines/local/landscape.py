@@ -1,0 +1,75 @@
+"""What local search walks on: a core without infinities, and each state's value given all other variables."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from overmind.engines.compiler import inner
+from overmind.engines.reduction.core import Core
+from overmind.engines.tables import IMPOSSIBLE, Links, entry_at
+from overmind.models.graph import FactorGraph, Floats, Ints
+
+
+def typical_spread(core: Core) -> float:
+    """The mean range of a table's possible entries: the scale of temperatures and penalties."""
+    values, starts = core.graph.values, core.graph.table_start[1:-1]
+    lowest = np.minimum.reduceat(np.where(values > IMPOSSIBLE, values, np.inf), starts)
+    spreads = np.maximum.reduceat(values, starts) - lowest
+    return float(spreads[spreads > 0].mean()) if (spreads > 0).any() else 1.0
+
+
+def softened(graph: FactorGraph, penalty: float) -> FactorGraph:
+    """The graph with each impossible entry set `penalty` below the worst possible one of its table."""
+    impossible = graph.values == IMPOSSIBLE
+    if not impossible.any():
+        return graph
+    lowest = np.minimum.reduceat(np.where(impossible, np.inf, graph.values), graph.table_start[:-1])
+    return graph._replace(
+        values=np.where(impossible, np.repeat(lowest - penalty, np.diff(graph.table_start)), graph.values)
+    )
+
+
+class Walker(NamedTuple):
+    solution: Ints
+    entries: Ints  # that the solution selects, by table
+    fields: Floats  # by state: the sum of its variable's tables, were the variable in that state
+
+
+def new_walker(graph: FactorGraph, links: Links, solution: Ints) -> Walker:
+    walker = Walker(solution.copy(), np.empty(len(graph.scope_start) - 1, np.int64), np.zeros(links.state_start[-1]))
+    add_fields(graph, links, walker)
+    return walker
+
+
+@inner
+def add_fields(graph: FactorGraph, links: Links, walker: Walker) -> None:
+    for factor in range(len(walker.entries)):
+        entry = walker.entries[factor] = entry_at(graph, factor, walker.solution)
+        for position in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
+            variable, stride = graph.scope[position], links.stride[position]
+            for state in range(graph.sizes[variable]):
+                value = graph.values[entry + (state - walker.solution[variable]) * stride]
+                walker.fields[links.state_start[variable] + state] += value
+
+
+@inner
+def move(graph: FactorGraph, links: Links, walker: Walker, variable: int, state: int) -> int:
+    """Change one variable and its neighbours' fields. Returns the work."""
+    # Unsigned indices spare numba's check for negative ones, which costs a third of the time here.
+    index = np.uint64
+    values, solution, fields = graph.values, walker.solution, walker.fields
+    change, work = state - solution[variable], 20
+    solution[variable] = state
+    for place in range(index(links.start[variable]), index(links.start[variable + 1])):
+        factor, jump = index(links.factor[place]), change * links.step[place]
+        entry = walker.entries[factor]
+        walker.entries[factor] = entry + jump
+        for position in range(index(graph.scope_start[factor]), index(graph.scope_start[factor + index(1)])):
+            other, stride = index(graph.scope[position]), links.stride[position]
+            if other != index(variable):
+                old = entry - solution[other] * stride
+                for field in range(index(links.state_start[other]), index(links.state_start[other + index(1)])):
+                    fields[field] += values[index(old + jump)] - values[index(old)]
+                    old += stride
+                work += 3 + graph.sizes[other]
+    return work

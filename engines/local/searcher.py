@@ -1,0 +1,56 @@
+"""What the local engines have in common."""
+
+import numpy as np
+
+from overmind.engines.chance import Random, below
+from overmind.engines.compiler import kernel
+from overmind.engines.contract import CoreEngine
+from overmind.engines.local.crossover import cross
+from overmind.engines.reduction.core import Core
+from overmind.engines.tables import Links
+from overmind.models.graph import FactorGraph, Ints
+
+
+class LocalSearcher(CoreEngine):
+    randomised = True
+
+    def random_solution(self, core: Core) -> Ints:
+        return self.generator.integers(core.graph.sizes)
+
+    def starting_point(self, core: Core) -> Ints:
+        incumbent = self.incumbent(core)
+        return self.random_solution(core) if incumbent is None else incumbent
+
+    def contribute(self, core: Core, solution: Ints) -> Ints:
+        """Offer the best mix of a solution with the incumbent, and return that mix."""
+        mix = self.incumbent(core)
+        if mix is None:
+            mix = solution.copy()
+        else:
+            cross(core.graph, core.links, mix, solution)
+        self.offer(mix, core)
+        return mix
+
+
+@kernel
+def grow_region(graph: FactorGraph, links: Links, size: int, random: Random) -> Ints:
+    """About `size` variables round a random one; more than one patch where the graph falls apart."""
+    count = len(graph.sizes)
+    region, inside = np.empty(count, np.int64), np.zeros(count, np.bool_)
+    length = expanded = 0
+    while length < min(size, count):
+        if expanded == length:
+            seed = below(random, count)
+            while inside[seed]:
+                seed = (seed + 1) % count
+            region[length], inside[seed] = seed, True
+            length += 1
+        pick = expanded + below(random, length - expanded)
+        region[pick], region[expanded] = region[expanded], region[pick]
+        for factor in links.factor[links.start[region[expanded]] : links.start[region[expanded] + 1]]:
+            for variable in graph.scope[graph.scope_start[factor] : graph.scope_start[factor + 1]]:
+                if not inside[variable] and length < 2 * size:
+                    region[length], inside[variable] = variable, True
+                    length += 1
+        expanded += 1
+    return region[:length]

@@ -1,0 +1,46 @@
+"""One job as the engines of one process share it: the board, and the tightest known form of the problem."""
+
+import threading
+
+import numpy as np
+
+from overmind.engines.board import Board
+from overmind.engines.reduction.core import Core, simplify
+from overmind.engines.reduction.shifting import Shifts
+from overmind.models.findings import Findings
+from overmind.models.graph import FactorGraph, Flags
+
+_WORTH_REBUILDING = 0.15  # share of the core's states that have been excluded
+
+
+class Problem:
+    """`graph` is the model as the user gave it, and `allowed` flags the states that the evidence leaves."""
+
+    def __init__(self, graph: FactorGraph, allowed: Flags) -> None:
+        self.graph = graph
+        self.allowed = allowed
+        self.board = Board(graph, allowed)
+        self.shifts: Shifts | None = None
+        """The best cost shifts so far. An engine works on a copy, and puts a better one back."""
+        self._core: Core | None = None
+        self._excluded_seen: Flags | None = None
+        self._lock = threading.Lock()
+
+    def merge(self, findings: Findings) -> Findings:
+        with self._lock:
+            return self.board.merge(findings)
+
+    def core(self) -> Core:
+        """The simplified problem. A smaller one replaces it when enough states have been excluded."""
+        with self._lock:
+            if self._core is None:
+                self._core = simplify(Core.of(self.graph), self.allowed, dead_ends=True)
+            excluded = self.board.excluded
+            if excluded is not None and excluded is not self._excluded_seen:
+                self._excluded_seen = excluded
+                live = ~excluded[self._core.origins]
+                if np.count_nonzero(~live) > _WORTH_REBUILDING * len(live):
+                    # Hosts get here by different routes. Without dead-end elimination they all keep
+                    # every optimum of the first core, so their exclusions can be pooled.
+                    self._core = simplify(self._core, live, dead_ends=False)
+            return self._core

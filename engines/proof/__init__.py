@@ -1,0 +1,1 @@
+"""Engines that cover the whole problem, and so give bounds and proofs."""

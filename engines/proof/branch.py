@@ -1,0 +1,301 @@
+"""Depth-first branch and bound that shifts costs at every node.
+
+Shifting both bounds the node and propagates zeros. The search branches where the variables' best
+states clash, preferring variables that have caused failures (Boussemart et al. 2004).
+"""
+
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from overmind.engines.compiler import inner
+from overmind.engines.contract import STEP_WORK, Prior
+from overmind.engines.proof.prover import Deepening, Prover
+from overmind.engines.reduction.core import Core
+from overmind.engines.reduction.shifting import Dual, Shifts, shift_table
+from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, Links, entry_at, score
+from overmind.engines.traits import Traits
+from overmind.models.graph import FactorGraph, Flags, Floats, Ints
+
+_NEGLIGIBLE = 1e-9
+_WORTH_SPREADING = 0.02  # a change to a unary value, as a share of the node's slack
+_WORTH_A_ROUND = 0.03  # a drop of the bound, likewise
+_MOST_MARGIN = 2.0  # the slack assumed where there is no solution to measure against
+
+_DEPTH, _TRAIL, _EPOCH, _QUEUED, _LAST_FAILED, _STATUS = range(6)  # registers
+_RUNNING, _FOUND, _EXHAUSTED, _TRAIL_FULL = range(4)
+
+
+class _Search(NamedTuple):
+    """Level d of the stack has tried `state[d]` for `variable[d]`; the other states are still to come."""
+
+    variable: Ints
+    state: Ints
+    trail_mark: Ints
+    bounds: Floats  # before each level's choice; `bounds[depth]` is the present node's
+    trail_place: Ints
+    trail_value: Floats
+    saved_at: Ints  # by variable, then by factor: the epoch in which its cells went on the trail
+    queue: Ints  # a ring of factors
+    queued: Flags
+    before: Floats  # each state's unary value when its variable last told its tables
+    failures: Floats  # by variable
+    clash: Floats  # by variable
+    solution: Ints  # each variable's best state at this node
+    guide: Ints  # preferred among equals
+    registers: Ints
+    work: Floats
+
+
+class Branch(Prover):
+    """It alternates dives for better solutions with complete passes that prove ever lower bounds."""
+
+    name = "branch"
+
+    @staticmethod
+    def prior(traits: Traits) -> Prior:
+        promise = 0.3 if traits.variables < 3000 or traits.zero_share > 0.1 else 0.05
+        return Prior(promise, start_work=20.0 * traits.entries + 200.0 * traits.links, memory=8 * traits.size)
+
+    def search_core(self, core: Core) -> Iterator[float]:
+        self._failures = np.ones(core.count)
+        self._trail_length = 0
+        deepening, work = None, 0.0
+        while not self.outdated(core):
+            shifts = yield from self.tighten(core)
+            if shifts.bound <= self.best_score() + TOLERANCE or self.outdated(core):
+                return
+            allowance = max(work / 2, 30 * shifts.sweep_work)
+            ended, work = yield from self._pass(shifts.copy(), IMPOSSIBLE, allowance)
+            if ended:
+                return
+            if self.best_score() == IMPOSSIBLE:
+                work *= 3
+                continue
+            if deepening is None:
+                deepening, top = Deepening(shifts.bound - self.best_score()), shifts.bound
+            ended, work = yield from self._pass(shifts, top - deepening.budget, np.inf)
+            if ended:
+                return
+            deepening.deepen(0.0, work)
+
+    def _pass(self, shifts: Shifts, target: float, allowance: float) -> Generator[float, None, tuple[bool, float]]:
+        """Look for solutions that reach `target`. Returns whether the engine is done, and the work."""
+        core, guide = shifts.core, self.incumbent(shifts.core)
+        search = _new_search(shifts, self._failures, guide, self._trail_length)
+        while search.work[0] < allowance and not self.outdated(core):
+            self.hold(16 * len(search.trail_place) + 4 * shifts.dual.cells.nbytes)
+            better = self.best_score() + TOLERANCE
+            yield descend(core.graph, core.links, shifts.dual, search, max(target, better))
+            status = search.registers[_STATUS]
+            if status == _FOUND:
+                self.offer(search.solution, core)
+                search.guide[:] = search.solution
+            elif status == _EXHAUSTED:
+                self.prove(max(target, self.best_score()))
+                return target <= self.best_score() + TOLERANCE, float(search.work[0])
+            elif status == _TRAIL_FULL:
+                self._trail_length = length = 2 * len(search.trail_place)
+                if 24 * length > self.memory_limit:
+                    return True, float(search.work[0])
+                search = search._replace(
+                    trail_place=np.resize(search.trail_place, length),
+                    trail_value=np.resize(search.trail_value, length),
+                )
+        return False, float(search.work[0])
+
+
+def _new_search(shifts: Shifts, failures: Floats, guide: Ints | None, trail_length: int) -> _Search:
+    count, factors = shifts.core.count, len(shifts.core.graph.scope_start) - 1
+    trail_length = max(trail_length, 4 * len(shifts.dual.cells))
+    variable, state, trail_mark = np.zeros((3, count + 1), np.int64)
+    return _Search(
+        *(variable, state, trail_mark),
+        bounds=np.full(count + 2, shifts.bound),
+        trail_place=np.empty(trail_length, np.int64),
+        trail_value=np.empty(trail_length),
+        saved_at=np.zeros(count + factors, np.int64),
+        queue=np.zeros(factors + 1, np.int64),
+        queued=np.zeros(factors, np.bool_),
+        before=shifts.unaries.copy(),
+        failures=failures,
+        clash=np.zeros(count),
+        solution=np.zeros(count, np.int64),
+        guide=np.zeros(count, np.int64) if guide is None else guide,
+        registers=np.array([0, 0, 0, 0, -1, _RUNNING]),
+        work=np.zeros(1),
+    )
+
+
+@inner
+def descend(graph: FactorGraph, links: Links, dual: Dual, search: _Search, floor: float) -> float:
+    """Search on for a solution that scores at least `floor`, for about one step's work."""
+    registers, work_before = search.registers, search.work[0]
+    registers[_STATUS] = _RUNNING
+    while registers[_STATUS] == _RUNNING and search.work[0] < work_before + STEP_WORK:
+        depth = registers[_DEPTH]
+        if registers[_TRAIL] + len(dual.cells) > len(search.trail_place):
+            registers[_STATUS] = _TRAIL_FULL
+            break
+        variable = -1
+        if search.bounds[depth] > IMPOSSIBLE and search.bounds[depth] >= floor:
+            variable = _choose(graph, links, dual, search)
+            if variable < 0:
+                value = score(graph, search.solution)
+                if value > IMPOSSIBLE and value >= floor:
+                    registers[_STATUS] = _FOUND
+                    search.bounds[depth] = IMPOSSIBLE
+                    break
+        if variable >= 0:
+            search.variable[depth], search.state[depth] = variable, search.solution[variable]
+            search.trail_mark[depth], search.bounds[depth + 1] = registers[_TRAIL], search.bounds[depth]
+            registers[_DEPTH] = depth + 1
+            registers[_EPOCH] += 1
+            _decide(graph, links, dual, search, depth, True, floor)
+            if search.bounds[depth + 1] == IMPOSSIBLE:
+                registers[_LAST_FAILED] = variable
+            elif registers[_LAST_FAILED] == variable:
+                registers[_LAST_FAILED] = -1
+        elif depth == 0:
+            registers[_STATUS] = _EXHAUSTED
+        else:
+            depth = registers[_DEPTH] = depth - 1
+            for place in range(registers[_TRAIL] - 1, search.trail_mark[depth] - 1, -1):
+                cell = search.trail_place[place]
+                dual.cells[cell] = search.trail_value[place]
+                if cell < dual.top_start:
+                    search.before[cell] = search.trail_value[place]
+            registers[_TRAIL] = search.trail_mark[depth]
+            registers[_EPOCH] += 1
+            _decide(graph, links, dual, search, depth, False, floor)
+    return float(search.work[0] - work_before)
+
+
+@inner
+def _decide(
+    graph: FactorGraph, links: Links, dual: Dual, search: _Search, level: int, take: bool, floor: float
+) -> None:
+    """Take or refuse a level's state, and bring the present node's bound up to date."""
+    variable, depth = search.variable[level], search.registers[_DEPTH]
+    _save_variable(links, dual, search, variable)
+    unaries, top = dual.cells[links.state_start[variable] : links.state_start[variable + 1]], IMPOSSIBLE
+    for state in range(len(unaries)):
+        if (state == search.state[level]) != take:
+            unaries[state] = IMPOSSIBLE
+        top = max(top, unaries[state])
+    bound = search.bounds[depth] + top - dual.cells[dual.top_start + variable]
+    dual.cells[dual.top_start + variable] = top
+    if bound == IMPOSSIBLE or bound < floor:
+        search.bounds[depth] = IMPOSSIBLE
+    else:
+        search.bounds[depth] = _propagate(graph, links, dual, search, variable, bound, floor)
+
+
+@inner
+def _propagate(
+    graph: FactorGraph, links: Links, dual: Dual, search: _Search, changed: int, bound: float, floor: float
+) -> float:
+    """Shift the tables around changed variables, in rounds, while states die or the bound falls."""
+    queue, registers = search.queue, search.registers
+    front = registers[_QUEUED] = 0
+    _spread(links, dual, search, changed, -1, 0.0)
+    round_end, round_bound, deaths, idle_rounds = registers[_QUEUED], bound, False, 0
+    while front != registers[_QUEUED]:
+        factor = queue[front]
+        front = (front + 1) % len(queue)
+        search.queued[factor] = False
+        if bound == IMPOSSIBLE or idle_rounds == 2:
+            continue
+        first, end = graph.scope_start[factor], graph.scope_start[factor + 1]
+        if search.saved_at[len(graph.sizes) + factor] != registers[_EPOCH]:
+            search.saved_at[len(graph.sizes) + factor] = registers[_EPOCH]
+            _save(dual, search, dual.given_start[first], dual.given_start[end])
+        for variable in graph.scope[first:end]:
+            _save_variable(links, dual, search, variable)
+        bound = shift_table(graph, links, dual, factor, bound, floor)
+        search.work[0] += graph.table_start[factor + 1] - graph.table_start[factor]
+        search.work[0] += 15 * (dual.given_start[end] - dual.given_start[first])
+        slack = bound - floor if floor > IMPOSSIBLE else _MOST_MARGIN
+        for variable in graph.scope[first:end]:
+            if bound == IMPOSSIBLE:
+                search.failures[variable] += 1
+            else:
+                deaths |= _spread(links, dual, search, variable, factor, _WORTH_SPREADING * slack)
+        if front == round_end:
+            idle = not deaths and round_bound - bound <= _WORTH_A_ROUND * slack
+            idle_rounds = idle_rounds + 1 if idle else 0
+            round_end, round_bound, deaths = registers[_QUEUED], bound, False
+    return bound
+
+
+@inner
+def _spread(links: Links, dual: Dual, search: _Search, variable: int, source: int, threshold: float) -> bool:
+    """Queue a variable's other tables if it has changed enough. Returns whether one of its states died."""
+    first, end = links.state_start[variable], links.state_start[variable + 1]
+    died, least, greatest = False, np.inf, -np.inf
+    for state in range(first, end):
+        if dual.cells[state] > IMPOSSIBLE:
+            change = dual.cells[state] - search.before[state]
+            least, greatest = min(least, change), max(greatest, change)
+        else:
+            died |= search.before[state] > IMPOSSIBLE
+    if died or greatest - least > threshold + _NEGLIGIBLE:
+        for state in range(first, end):
+            search.before[state] = dual.cells[state]
+        for factor in links.factor[links.start[variable] : links.start[variable + 1]]:
+            if factor != source and not search.queued[factor]:
+                search.queued[factor] = True
+                search.queue[search.registers[_QUEUED]] = factor
+                search.registers[_QUEUED] = (search.registers[_QUEUED] + 1) % len(search.queue)
+        search.work[0] += links.start[variable + 1] - links.start[variable]
+    return died
+
+
+@inner
+def _save_variable(links: Links, dual: Dual, search: _Search, variable: int) -> None:
+    if search.saved_at[variable] != search.registers[_EPOCH]:
+        search.saved_at[variable] = search.registers[_EPOCH]
+        _save(dual, search, links.state_start[variable], links.state_start[variable + 1])
+        _save(dual, search, dual.top_start + variable, dual.top_start + variable + 1)
+
+
+@inner
+def _save(dual: Dual, search: _Search, first: int, end: int) -> None:
+    place = search.registers[_TRAIL]
+    for cell in range(first, end):
+        search.trail_place[place], search.trail_value[place] = cell, dual.cells[cell]
+        place += 1
+    search.registers[_TRAIL] = place
+
+
+@inner
+def _choose(graph: FactorGraph, links: Links, dual: Dual, search: _Search) -> int:
+    """The variable to branch on, or -1 if the best states together reach the node's bound or are forced."""
+    cells, solution, clash = dual.cells, search.solution, search.clash
+    for variable in range(len(graph.sizes)):
+        unaries, best = cells[links.state_start[variable] :], search.guide[variable]
+        for state in range(graph.sizes[variable]):
+            if unaries[state] > unaries[best] + _NEGLIGIBLE:
+                best = state
+        solution[variable], clash[variable] = best, 0.0
+    for factor in range(1, len(graph.scope_start) - 1):
+        remainder = graph.values[entry_at(graph, factor, solution)]
+        for position in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
+            remainder -= cells[dual.given_start[position] + solution[graph.scope[position]]]
+        if remainder < -_NEGLIGIBLE:
+            for variable in graph.scope[graph.scope_start[factor] : graph.scope_start[factor + 1]]:
+                clash[variable] += min(-remainder, _MOST_MARGIN)
+    search.work[0] += 4 * len(graph.scope) + 2 * dual.top_start
+    chosen, highest = -1, 0.0
+    for variable in range(len(graph.sizes)):
+        if clash[variable] > 0 or variable == search.registers[_LAST_FAILED]:
+            live = 0
+            for unary in cells[links.state_start[variable] : links.state_start[variable + 1]]:
+                live += unary > IMPOSSIBLE
+            if live > 1 and variable == search.registers[_LAST_FAILED]:
+                return variable
+            urgency = (search.failures[variable] + links.start[variable + 1] - links.start[variable]) / live
+            if live > 1 and urgency > highest:
+                chosen, highest = variable, urgency
+    return chosen

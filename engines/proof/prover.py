@@ -1,0 +1,49 @@
+"""What the engines that bound by cost shifting have in common."""
+
+from collections.abc import Generator
+
+from overmind.engines.contract import STEP_WORK, CoreEngine
+from overmind.engines.reduction.core import Core
+from overmind.engines.reduction.shifting import Shifts
+from overmind.engines.tables import IMPOSSIBLE, TOLERANCE
+
+_FIRST_SWEEPS = 10
+_CONVERGED = 0.02  # share of the gap that doubling the sweeps would close at the present pace
+_GROWTH = 2.5  # of the work from one pass of a deepening search to the next
+
+
+class Prover(CoreEngine):
+    proves = True
+
+    def tighten(self, core: Core) -> Generator[float, None, Shifts]:
+        """Carry the job's cost shifting on until it stops paying, and share the result."""
+        shared = self.problem.shifts
+        shifts = shared.copy() if shared is not None and shared.core is core else Shifts.none(core)
+        sweeps = max(1, min(20, int(STEP_WORK / shifts.sweep_work)))
+        while True:
+            shifts.ascend(sweeps, self.best_score() - TOLERANCE)
+            self.prove(shifts.bound)
+            if shifts.bound > IMPOSSIBLE:
+                self.exclude(core, shifts.dead)
+            yield sweeps * shifts.sweep_work
+            gap = shifts.bound - self.best_score()
+            stalled = not shifts.last_drop * shifts.sweeps > _CONVERGED * gap
+            if not gap > TOLERANCE or (shifts.sweeps >= _FIRST_SWEEPS and stalled) or self.outdated(core):
+                break
+        self.problem.shifts = shifts.copy()
+        return shifts
+
+
+class Deepening:
+    """Budgets for a search that proves ever lower bounds, each pass costing a few times the last."""
+
+    def __init__(self, gap: float) -> None:
+        self.budget = self._increment = min(gap, 10.0) / 16
+        self._last_work = 0.0
+
+    def deepen(self, reached: float, work: float) -> None:
+        """After a pass that took `work` to show that every solution loses at least `reached`."""
+        growth = (work + STEP_WORK / 5) / (self._last_work + STEP_WORK / 5)
+        self._increment *= min(2.0, max(0.5, (_GROWTH - 1) / max(growth - 1, 0.1)))
+        self._last_work = work
+        self.budget = max(self.budget, reached) + self._increment
