@@ -1,0 +1,284 @@
+"""Every message, as an immutable value.
+
+Any message may be lost or arrive twice. So each states how things stand, not what has changed,
+and its sender repeats it while it matters. Times are durations: hosts' clocks differ.
+"""
+
+import re
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema
+
+from overmind.models.findings import Findings, Report, Task
+from overmind.models.network import Network
+from overmind.models.packing import pack_network, unpack_network
+from overmind.models.query import MAX_CORES, MAX_SECONDS, Query
+from overmind.models.record import Record
+from overmind.models.result import History, Progress, Result
+from overmind.models.service import Host, JobState, Label, ModelSummary, ServiceStatus
+
+OVERSEER = "overseer"
+ALLOCATOR = "allocator"
+
+Seconds = Annotated[float, Field(ge=0, le=2 * MAX_SECONDS)]
+Model = Annotated[
+    Network,
+    PlainValidator(lambda value: value if isinstance(value, Network) else unpack_network(value)),
+    PlainSerializer(pack_network),
+    WithJsonSchema({"type": "object"}),
+]
+Reason = Literal["input", "unknown_model", "unknown_job", "conflict", "busy", "failed"]
+
+
+class Message(Record):
+    """On the wire, a message's type is its class name in snake case."""
+
+    types: ClassVar[dict[str, type["Message"]]] = {}
+    type_name: ClassVar[str]
+
+    def __init_subclass__(cls, *, abstract: bool = False, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not abstract:
+            cls.type_name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+            Message.types[cls.type_name] = cls
+
+
+# Clients ask the overseer.
+
+
+class Request(Message, abstract=True):
+    id: Label = Field(description="Chosen by the client, and repeated in every reply.")
+    reply_to: str = Field(pattern=r"^client\.[A-Za-z0-9_.-]{1,100}$", description="The replies' routing key.")
+
+
+class Submit(Request):
+    """Start a job and follow it. Answered by `pending` now and then, and last by `finished` or `refused`."""
+
+    job: Label = Field(description="The job's key. Submitting it again is the same job.")
+    model: Label = Field(description="A stored model's name or digest.")
+    query: Query = Query()
+    acknowledge: bool = Field(True, description="Send `pending` as soon as the job is in the journal.")
+
+
+class Watch(Request):
+    """Follow a job, or fetch its result. The first `pending` holds its whole history."""
+
+    job: Label
+
+
+class Cancel(Request):
+    """End a job now. Answered like `watch`: its result holds the best answer so far."""
+
+    job: Label
+
+
+class PutModel(Request):
+    """Store a model that the client has parsed. Answered by `models`."""
+
+    model: Model
+    name: Label | None = None
+
+
+class UploadModel(Request):
+    """Store a model file under a name, replacing any other of that name. Answered by `models`."""
+
+    name: Label
+    content: bytes = Field(description="The file, gzipped or not: bin in msgpack, base64 in JSON.")
+
+
+class ListModels(Request):
+    """Answered by `models`."""
+
+
+class DescribeModel(Request):
+    """Answered by `variables`."""
+
+    name: Label
+
+
+class DeleteModel(Request):
+    """Forget a name. Jobs under way keep their model. Answered by `models`, with those that remain."""
+
+    name: Label
+
+
+class AskStatus(Request):
+    """Answered by `status`."""
+
+
+class Reply(Message, abstract=True):
+    id: Label
+
+
+class Pending(Reply):
+    """The job is in the journal, and has not ended."""
+
+    job: Label
+    state: JobState
+    progress: Progress
+
+
+class Finished(Reply):
+    """The job's one result."""
+
+    job: Label
+    result: Result
+
+
+class Refused(Reply):
+    """The request cannot be met, or the job has failed."""
+
+    reason: Reason
+    message: str
+
+
+class Models(Reply):
+    """Stored models."""
+
+    models: tuple[ModelSummary, ...]
+
+
+class Variables(Reply):
+    """A model's variables, each with its states."""
+
+    variables: dict[str, tuple[str, ...]]
+
+
+class Status(Reply):
+    """Hosts and jobs."""
+
+    status: ServiceStatus
+
+
+# The overseer and consumers.
+
+
+class AboutJob(Message, abstract=True):
+    """The epoch rises each time the job gets a new consumer. Messages of other epochs are ignored."""
+
+    job: Label
+    epoch: int
+
+
+class Need(Record):
+    """What a job asks of the allocator."""
+
+    model: str
+    slots: int = Field(ge=0, le=MAX_CORES)
+    memory: int = Field(ge=0)
+    engines: tuple[str, ...]
+    priority: int = Field(ge=-5, le=5)
+
+
+class Slot(Record):
+    producer: Label
+    index: int = Field(ge=0, le=MAX_CORES)
+
+
+class ConsumerAlive(Message):
+    address: Label
+    jobs: dict[str, int]
+    leaving: bool = False
+
+
+class Roster(Message):
+    """The jobs, with their epochs, for which the overseer still awaits this consumer's result."""
+
+    jobs: dict[str, int]
+
+
+class Assign(AboutJob):
+    model: Label
+    query: Query
+    cancelled: bool = False
+    seconds: Seconds = 0.0
+    findings: Findings = Findings()
+    history: History = History()
+
+
+class Checkpoint(AboutJob):
+    progress: Progress
+    findings: Findings | None = None
+
+
+class Done(AboutJob):
+    result: Result
+
+
+class Failed(AboutJob):
+    reason: Reason
+    message: str
+
+
+class Grant(AboutJob):
+    slots: tuple[Slot, ...]
+    hosts: tuple[Host, ...]
+
+
+class Tasks(AboutJob):
+    """What a job needs, and what its consumer wants run in the slots that it has."""
+
+    need: Need
+    allowed: bytes
+    seconds: Seconds
+    seconds_left: Seconds
+    tasks: tuple[tuple[Slot, Task], ...]
+
+
+class FetchModel(Message):
+    digest: Label
+    reply_to: Label
+
+
+class ModelData(Message):
+    model: Model
+
+
+# The overseer, the allocator and producers.
+
+
+class ProducerAlive(Message):
+    host: Host
+
+
+class Needs(Message):
+    jobs: dict[str, Need]
+
+
+class Allotment(Message):
+    slots: dict[str, tuple[Slot, ...]]
+    hosts: tuple[Host, ...]
+
+
+class Lease(Record):
+    """A job's hold on some of a producer's slots. With no tasks, its engines stay parked."""
+
+    job: Label
+    epoch: int
+    consumer: Label
+    model: Label
+    allowed: bytes
+    seconds: Seconds
+    seconds_left: Seconds
+    job_slots: int = Field(ge=0, le=MAX_CORES)
+    tasks: tuple[tuple[int, Task], ...]
+
+
+class Leases(Message):
+    """All that a producer should be doing."""
+
+    leases: tuple[Lease, ...]
+
+
+# Producers and consumers.
+
+
+class SliceReport(AboutJob):
+    slot: Slot
+    engine: str
+    number: int
+    report: Report
+
+
+class News(AboutJob):
+    findings: Findings

@@ -1,0 +1,38 @@
+"""The contract that the RabbitMQ and in-process transports both keep."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from overmind.broker.messages import Message
+
+
+@dataclass(frozen=True)
+class Link:
+    """Tells a listener that messages can reach it from now on, or that they no longer can."""
+
+    up: bool
+
+
+Receiver = Callable[[Message | Link], None]
+
+
+class Transport(Protocol):
+    """Carries messages between named inboxes.
+
+    Delivery is at most once, and in order between one sender and one address. A message to an
+    address where nobody listens, or one sent while the link is down, is dropped: agents repeat
+    whatever matters. Every method may be called from any thread.
+    """
+
+    def listen(self, address: str, receiver: Receiver) -> None:
+        """Pass messages for `address` to `receiver`, which must not block, after a `Link` that is up.
+
+        An address has one listener at a time. A later one waits, and gets its `Link` when the first has gone.
+        """
+
+    def send(self, address: str, message: Message) -> None:
+        """Hand over a message without waiting for the broker."""
+
+    def close(self) -> None:
+        """Deliver what was handed over, within a short time, then stop."""
