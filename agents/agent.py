@@ -1,0 +1,98 @@
+"""What an agent is: events and ticks go in, actions come out. It has no thread, socket or clock."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+from uuid import uuid4
+
+from overmind.agents.pacing import HEARTBEAT
+from overmind.broker.messages import Message
+from overmind.broker.transport import Link
+
+
+class Send(NamedTuple):
+    address: str
+    message: Message
+
+
+class Chore(NamedTuple):
+    """Slow work for the runner. Chores of one lane run in turn; what one returns comes back as an event."""
+
+    lane: str
+    work: Callable[[], object]
+
+
+Action = Send | Chore
+
+
+class Drain:
+    """The event that asks an agent to hand over its work and stop."""
+
+
+def new_address(role: str) -> str:
+    return f"{role}.{uuid4().hex[:12]}"
+
+
+class Agent(ABC):
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self.wake_at = math.inf
+        """When the next tick is due."""
+        self.ticked_at = math.inf
+        self.linked = False
+        self.draining = False
+        self._next_beat = 0.0
+        self._actions: list[Action] = []
+
+    @property
+    def drained(self) -> bool:
+        return self.draining
+
+    def handle(self, event: object, now: float) -> list[Action]:
+        if isinstance(event, Link):
+            self.linked = event.up
+            self.beat_now()
+        elif isinstance(event, Drain):
+            self.draining = True
+            self.beat_now()
+        self.on_event(event, now)
+        return self._take_actions()
+
+    def tick(self, now: float) -> list[Action]:
+        beat_due = now >= self._next_beat
+        if beat_due:
+            self._next_beat = now + HEARTBEAT
+        self.wake_at = self._next_beat
+        if beat_due and self.linked:
+            self.on_beat(now)
+        self.on_tick(now)
+        self.ticked_at = now
+        return self._take_actions()
+
+    @abstractmethod
+    def on_event(self, event: object, now: float) -> None: ...
+
+    @abstractmethod
+    def on_beat(self, now: float) -> None:
+        """Repeat how things stand, and notice who has gone silent. Not called while the link is down."""
+
+    @abstractmethod
+    def on_tick(self, now: float) -> None:
+        """Act on all events so far. Call `wake` to be ticked before the next beat."""
+
+    def send(self, address: str, message: Message) -> None:
+        self._actions.append(Send(address, message))
+
+    def offload(self, lane: str, work: Callable[[], object]) -> None:
+        self._actions.append(Chore(lane, work))
+
+    def wake(self, when: float) -> None:
+        self.wake_at = min(self.wake_at, when)
+
+    def beat_now(self) -> None:
+        self._next_beat = self.wake_at = -math.inf
+
+    def _take_actions(self) -> list[Action]:
+        actions, self._actions = self._actions, []
+        return actions

@@ -1,0 +1,190 @@
+"""The consumer conducts jobs: it keeps their answers, steers their engines, relays news and ends them.
+
+It trusts no reported score. It keeps a result until the overseer's roster shows that the result
+has arrived, and a fault in one job fails that job alone.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from overmind.agents.agent import Agent, new_address
+from overmind.agents.inquiry import Inquiry
+from overmind.agents.pacing import slice_seconds
+from overmind.agents.shelf import Shelf
+from overmind.broker.messages import (
+    OVERSEER,
+    AboutJob,
+    Assign,
+    Checkpoint,
+    ConsumerAlive,
+    Done,
+    Failed,
+    Grant,
+    ModelData,
+    News,
+    Roster,
+    SliceReport,
+)
+from overmind.engines.direct import Planner
+from overmind.engines.registry import Library
+from overmind.models.errors import InputError, OvermindError
+from overmind.models.findings import Findings
+from overmind.models.logs import get_logger
+from overmind.models.network import Network
+
+_CHECKPOINT_SECONDS = 0.1
+_FEW_SLOTS = 4  # with more, decisions and news are spaced out, so that traffic stays linear in the slots
+
+log = get_logger(__name__)
+
+
+@dataclass
+class _Job:
+    inquiry: Inquiry
+    checkpoint_at: float
+    steer_at: float = 0.0
+    must_steer: bool = False
+    changed: bool = False  # the board, since the last checkpoint
+    unsent: list[Findings] = field(default_factory=list)
+    briefed: set[str] = field(default_factory=set)  # producers that have had the whole board
+
+
+class Consumer(Agent):
+    def __init__(self, library: Library, host: str, address: str | None = None) -> None:
+        super().__init__(address or new_address("consumer"))
+        self._library, self._host = library, host
+        self._shelf = Shelf()
+        self._planners: WeakKeyDictionary[Network, Planner] = WeakKeyDictionary()
+        self._awaiting_model: dict[str, Assign] = {}
+        self._jobs: dict[str, _Job] = {}
+        self._ended: dict[str, Done | Failed] = {}
+
+    def on_event(self, event: object, now: float) -> None:
+        match event:
+            case Assign() if not self.draining:
+                self._take(event, now)
+            case SliceReport() | Grant() if job := self._jobs.get(event.job):
+                if job.inquiry.order.epoch == event.epoch:
+                    self._guarded(event, partial(self._hear, job, event, now))
+            case ModelData(model=model):
+                self._shelf.put(model)
+                for order in [order for order in self._awaiting_model.values() if order.model == model.digest]:
+                    self._take(order, now)
+            case Roster(jobs=roster):
+                self._keep_only(roster)
+        self.wake(now)
+
+    def on_beat(self, now: float) -> None:
+        for order in self._awaiting_model.values():
+            self._shelf.fetch(order.model, self.address, now, self.send)
+        for job in self._jobs.values():
+            if job.inquiry.steering is not None:
+                job.changed = True
+                self._checkpoint(job, now)
+                self.send(OVERSEER, job.inquiry.tasks(now))
+                self._tell(job, job.inquiry.board.findings())
+        orders = [*self._awaiting_model.values(), *(job.inquiry.order for job in self._jobs.values())]
+        known = {message.job: message.epoch for message in (*orders, *self._ended.values())}
+        self.send(OVERSEER, ConsumerAlive(address=self.address, jobs=known, leaving=self.draining))
+
+    def on_tick(self, now: float) -> None:
+        for job in list(self._jobs.values()):
+            self._guarded(job.inquiry.order, partial(self._advance, job, now))
+
+    def _guarded(self, about: AboutJob, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:
+            if not isinstance(error, OvermindError):
+                log.exception("job failed", job=about.job)
+            message = str(error) if isinstance(error, OvermindError) else f"The job failed: {error!r}"
+            reason = "input" if isinstance(error, InputError) else "failed"
+            self._end(Failed(job=about.job, epoch=about.epoch, reason=reason, message=message))
+
+    def _take(self, order: Assign, now: float) -> None:
+        if (ended := self._ended.get(order.job)) and ended.epoch == order.epoch:
+            self.send(OVERSEER, ended)
+        elif (job := self._jobs.get(order.job)) and job.inquiry.order.epoch >= order.epoch:
+            job.inquiry.cancelled |= order.cancelled
+        elif model := self._shelf.get(order.model):
+            self._awaiting_model.pop(order.job, None)
+            self._ended.pop(order.job, None)
+            self._guarded(order, partial(self._begin, order, model, now))
+        else:
+            self._awaiting_model[order.job] = order
+            self._shelf.fetch(order.model, self.address, now, self.send)
+
+    def _begin(self, order: Assign, model: Network, now: float) -> None:
+        if model not in self._planners:
+            self._planners[model] = Planner(model.graph)
+        inquiry = Inquiry(order, model, self._planners[model], self._library, self._host, now)
+        self._jobs[order.job] = _Job(inquiry, checkpoint_at=now + _CHECKPOINT_SECONDS)
+        if inquiry.ending(now) is None:
+            self.send(OVERSEER, inquiry.tasks(now))
+
+    def _hear(self, job: _Job, message: SliceReport | Grant, now: float) -> None:
+        inquiry = job.inquiry
+        if inquiry.steering is None:
+            return
+        job.must_steer = True
+        if isinstance(message, Grant):
+            inquiry.steering.grant(message.slots, message.hosts)
+            job.steer_at = now
+            return
+        news = inquiry.absorb(message, now)
+        job.changed |= bool(news.solutions) or news.bound < math.inf
+        if news.solutions or news.excluded:
+            job.unsent.append(news)
+        if message.slot.producer not in job.briefed:
+            job.briefed.add(message.slot.producer)
+            self._tell(job, inquiry.board.findings(), only=message.slot.producer)
+
+    def _advance(self, job: _Job, now: float) -> None:
+        inquiry, order = job.inquiry, job.inquiry.order
+        if ending := inquiry.ending(now):
+            self._end(Done(job=order.job, epoch=order.epoch, result=inquiry.result(ending, now)))
+            return
+        assert inquiry.steering is not None
+        if job.must_steer and now >= job.steer_at:
+            if job.unsent:
+                self._tell(job, job.unsent[0] if len(job.unsent) == 1 else inquiry.board.findings())
+            if inquiry.steer(now):
+                self.send(OVERSEER, inquiry.tasks(now))
+            slots = len(inquiry.steering.placed)
+            job.must_steer = False
+            job.steer_at = now + (slice_seconds(inquiry.age(now), slots) if slots > _FEW_SLOTS else 0)
+        if now >= job.checkpoint_at:
+            self._checkpoint(job, now)
+        self.wake(min(inquiry.deadline, job.checkpoint_at, job.steer_at if job.must_steer else math.inf))
+
+    def _tell(self, job: _Job, findings: Findings, only: str | None = None) -> None:
+        order, steering = job.inquiry.order, job.inquiry.steering
+        news = News(job=order.job, epoch=order.epoch, findings=findings)
+        for producer in [only] if only else steering.hosts if steering else ():
+            self.send(producer, news)
+        if not only:
+            job.unsent.clear()
+
+    def _checkpoint(self, job: _Job, now: float) -> None:
+        inquiry, order = job.inquiry, job.inquiry.order
+        findings = inquiry.board.findings(most_solutions=1) if job.changed else None
+        self.send(
+            OVERSEER,
+            Checkpoint(job=order.job, epoch=order.epoch, progress=inquiry.progress(now), findings=findings),
+        )
+        job.changed, job.checkpoint_at = False, now + _CHECKPOINT_SECONDS
+
+    def _end(self, outcome: Done | Failed) -> None:
+        self._jobs.pop(outcome.job, None)
+        self._ended[outcome.job] = outcome
+        self.send(OVERSEER, outcome)
+
+    def _keep_only(self, roster: dict[str, int]) -> None:
+        self._awaiting_model = {id: o for id, o in self._awaiting_model.items() if roster.get(id) == o.epoch}
+        self._jobs = {id: job for id, job in self._jobs.items() if roster.get(id) == job.inquiry.order.epoch}
+        self._ended = {id: outcome for id, outcome in self._ended.items() if roster.get(id) == outcome.epoch}
+        for outcome in self._ended.values():
+            self.send(OVERSEER, outcome)

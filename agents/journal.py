@@ -1,0 +1,127 @@
+"""What the overseer must not forget: jobs, their best answers and results, and models."""
+
+from collections import OrderedDict
+from collections.abc import Collection
+from typing import Protocol
+
+from overmind.agents.shelf import Shelf
+from overmind.broker.messages import Done, Failed
+from overmind.models.findings import Findings
+from overmind.models.network import Network
+from overmind.models.query import Query
+from overmind.models.record import Record
+from overmind.models.result import History
+from overmind.models.service import ModelSummary
+
+Outcome = Done | Failed
+
+
+class Question(Record):
+    """What was asked. Two submissions under one key are the same job only if this is the same."""
+
+    model: str  # as the client named it
+    query: Query
+
+
+class Entry(Record):
+    """An open job, with all that a new consumer needs to resume it."""
+
+    job: str
+    question: Question
+    digest: str
+    title: str
+    epoch: int = 1
+    strikes: int = 0
+    cancelled: bool = False
+    seconds: float = 0.0
+    findings: Findings = Findings()
+    history: History = History()
+
+
+class Journal(Protocol):
+    """Writes are safe only after `commit`."""
+
+    def open_entries(self) -> list[Entry]: ...
+
+    def save(self, entry: Entry) -> None: ...
+
+    def end(self, entry: Entry, outcome: Outcome) -> Outcome:
+        """Returns the job's one outcome: this one, unless it already has another."""
+
+    def ended(self, job: str) -> tuple[Question, Outcome] | None: ...
+
+    def put_model(self, model: Network, name: str | None, in_use: Collection[str]) -> None:
+        """Makes room by dropping models that have no name and whose digest is not `in_use`."""
+
+    def find_model(self, label: str) -> ModelSummary | None:
+        """By name or by digest."""
+
+    def model(self, digest: str) -> Network | None: ...
+
+    def named_models(self) -> list[ModelSummary]: ...
+
+    def forget_name(self, name: str) -> bool: ...
+
+    def commit(self) -> None: ...
+
+
+def summarise(model: Network, name: str | None) -> ModelSummary:
+    return ModelSummary(
+        name=name or model.name[:128],
+        digest=model.digest,
+        variables=len(model.variables),
+        entries=len(model.graph.values),
+    )
+
+
+class MemoryJournal:
+    """For agents that live and die with their one client."""
+
+    _RESULTS_KEPT = 32
+
+    def __init__(self) -> None:
+        self._open: dict[str, Entry] = {}
+        self._ended: OrderedDict[str, tuple[Question, Outcome]] = OrderedDict()
+        self._shelf = Shelf()
+        self._named: dict[str, Network] = {}
+        self._in_use: dict[str, Network] = {}
+
+    def open_entries(self) -> list[Entry]:
+        return list(self._open.values())
+
+    def save(self, entry: Entry) -> None:
+        self._open[entry.job] = entry
+        if entry.job not in self._in_use and (model := self.model(entry.digest)):
+            self._in_use[entry.job] = model
+
+    def end(self, entry: Entry, outcome: Outcome) -> Outcome:
+        self._open.pop(entry.job, None)
+        self._in_use.pop(entry.job, None)
+        if len(self._ended) >= self._RESULTS_KEPT:
+            self._ended.popitem(last=False)
+        return self._ended.setdefault(entry.job, (entry.question, outcome))[1]
+
+    def ended(self, job: str) -> tuple[Question, Outcome] | None:
+        return self._ended.get(job)
+
+    def put_model(self, model: Network, name: str | None, in_use: Collection[str]) -> None:
+        self._shelf.put(model)
+        if name:
+            self._named[name] = model
+
+    def find_model(self, label: str) -> ModelSummary | None:
+        model = self._named.get(label) or self.model(label)
+        return summarise(model, label if label in self._named else None) if model else None
+
+    def model(self, digest: str) -> Network | None:
+        held = (*self._named.values(), *self._in_use.values())
+        return self._shelf.get(digest) or next((model for model in held if model.digest == digest), None)
+
+    def named_models(self) -> list[ModelSummary]:
+        return [summarise(model, name) for name, model in sorted(self._named.items())]
+
+    def forget_name(self, name: str) -> bool:
+        return self._named.pop(name, None) is not None
+
+    def commit(self) -> None:
+        pass

@@ -1,0 +1,188 @@
+"""The producer runs the tasks that the overseer leases to its slots, one slice at a time.
+
+It works only under a lease, so a job whose agents have gone cannot hold a slot. Its own thread
+never computes: heartbeats go out whatever an engine does.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from overmind.agents.agent import Agent
+from overmind.agents.pacing import SILENCE, slice_seconds
+from overmind.agents.shelf import Shelf
+from overmind.agents.workers import Worker, WorkerLostError
+from overmind.broker.messages import (
+    ALLOCATOR,
+    Lease,
+    Leases,
+    ModelData,
+    News,
+    ProducerAlive,
+    SliceReport,
+    Slot,
+)
+from overmind.engines.workbench import Slice
+from overmind.models.findings import Findings, Report, Task, unpack_flags
+from overmind.models.graph import FactorGraph, Flags
+from overmind.models.logs import get_logger
+from overmind.models.service import Host
+
+_UNREAD_NEWS = 32  # older news is covered by the whole board, which the consumer sends at every beat
+_LAST_REPORT_SHARE = 0.01  # of a job's time, kept for its last report to arrive
+_LONGEST_LAST_REPORT = 0.01
+
+log = get_logger(__name__)
+
+
+@dataclass
+class _Job:
+    lease: Lease
+    leased_at: float
+    opening: tuple[FactorGraph, Flags] | None = None
+    news: deque[Findings] = field(default_factory=lambda: deque(maxlen=_UNREAD_NEWS))
+    news_count: int = 0
+    heard: dict[int, int] = field(default_factory=dict)  # by each slot that has opened the job: its `news_count`
+    resting: dict[tuple[str, int], int | None] = field(default_factory=dict)  # tasks with nothing to do, and since when
+
+
+class SliceDone(NamedTuple):
+    slot: int
+    job: _Job
+    task: Task
+    report: Report
+    worker_lost: bool = False
+
+
+class Producer(Agent):
+    def __init__(self, host: Host, workers: Sequence[Worker]) -> None:
+        super().__init__(host.address)
+        self._host, self._workers = host, workers
+        self._shelf = Shelf()
+        self._jobs: dict[str, _Job] = {}
+        self._busy: set[int] = set()
+        self._leased_at = 0.0
+
+    @property
+    def drained(self) -> bool:
+        return self.draining and not self._busy
+
+    def on_event(self, event: object, now: float) -> None:
+        match event:
+            case SliceDone():
+                self._report(event)
+            case Leases(leases=leases):
+                self._take_leases(leases, now)
+            case News() if (job := self._jobs.get(event.job)) and job.lease.epoch == event.epoch:
+                job.news.append(event.findings)
+                job.news_count += 1
+            case ModelData(model=model):
+                self._shelf.put(model)
+        self.wake(now)
+
+    def on_beat(self, now: float) -> None:
+        running: list[tuple[str, str] | None] = [None] * len(self._workers)
+        for job in self._jobs.values():
+            for slot, task in self._tasks(job):
+                running[slot] = job.lease.job, task.engine
+        update = {"slots": 0 if self.draining else len(running), "running": tuple(running)}
+        self.send(
+            ALLOCATOR,
+            ProducerAlive(host=self._host.model_copy(update=update | {"models": tuple(self._shelf.models)})),
+        )
+
+    def on_tick(self, now: float) -> None:
+        if self._jobs and (self.draining or now - self._leased_at > 2 * SILENCE):
+            self._take_leases((), now)
+        for job in self._jobs.values():
+            if job.lease.tasks and self._open(job, now):
+                for slot, task in self._tasks(job):
+                    if slot not in self._busy:
+                        self._start_slice(job, slot, task, now)
+
+    def _tasks(self, job: _Job) -> list[tuple[int, Task]]:
+        return [(slot, task) for slot, task in job.lease.tasks if 0 <= slot < len(self._workers)]
+
+    def _take_leases(self, leases: Sequence[Lease], now: float) -> None:
+        self._leased_at = now
+        earlier, self._jobs = self._jobs, {}
+        for lease in leases:
+            job = earlier.get(lease.job)
+            if job is not None and job.lease.epoch == lease.epoch:
+                del earlier[lease.job]
+                job.lease, job.leased_at = lease, now
+                wanted = {(task.engine, task.number) for _, task in lease.tasks}
+                job.resting = {task: since for task, since in job.resting.items() if task in wanted}
+            else:
+                job = _Job(lease, now)
+                log.debug("job taken", job=lease.job)
+            self._jobs[lease.job] = job
+        for job in earlier.values():
+            for slot in job.heard:
+                self.offload(f"slot-{slot}", partial(self._workers[slot].close, _bench_key(job.lease)))
+
+    def _open(self, job: _Job, now: float) -> bool:
+        if job.opening is None:
+            model = self._shelf.get(job.lease.model)
+            if model is None:
+                self._shelf.fetch(job.lease.model, self.address, now, self.send)
+                return False
+            allowed = unpack_flags(job.lease.allowed, int(model.state_start[-1]))
+            if allowed is None or not model.leaves_every_variable_a_state(allowed):
+                return False
+            job.opening = model.graph, allowed
+        return True
+
+    def _start_slice(self, job: _Job, slot: int, task: Task, now: float) -> None:
+        lease, elapsed = job.lease, now - job.leased_at
+        margin = min(_LONGEST_LAST_REPORT, _LAST_REPORT_SHARE * (lease.seconds + lease.seconds_left))
+        seconds_left = lease.seconds_left - elapsed - margin
+        if seconds_left <= 0 or job.resting.get((task.engine, task.number), -1) in (None, job.news_count):
+            return
+        unread = min(len(job.news), job.news_count - job.heard.get(slot, 0))
+        order = Slice(
+            _bench_key(lease),
+            task,
+            seconds=min(seconds_left, slice_seconds(lease.seconds + elapsed, lease.job_slots)),
+            seconds_left=seconds_left,
+            job_memory=task.memory * (len(lease.tasks) if self._host.shared_bench else 1),
+            news=tuple(job.news)[len(job.news) - unread :],
+            opening=None if slot in job.heard else job.opening,
+        )
+        job.heard[slot] = job.news_count
+        self._busy.add(slot)
+        self.offload(f"slot-{slot}", partial(_run_slice, self._workers[slot], slot, job, order))
+
+    def _report(self, done: SliceDone) -> None:
+        slot, job, task, report, worker_lost = done
+        self._busy.discard(slot)
+        if worker_lost:
+            log.warning("worker lost", slot=slot, engine=task.engine, job=job.lease.job, cause=report.error)
+            for other in self._jobs.values():
+                other.heard.pop(slot, None)
+        if report.state in ("waiting", "finished"):
+            job.resting[task.engine, task.number] = job.heard.get(slot) if report.state == "waiting" else None
+        self.send(
+            job.lease.consumer,
+            SliceReport(
+                job=job.lease.job,
+                epoch=job.lease.epoch,
+                slot=Slot(producer=self.address, index=slot),
+                engine=task.engine,
+                number=task.number,
+                report=report,
+            ),
+        )
+
+
+def _bench_key(lease: Lease) -> str:
+    return f"{lease.job}/{lease.epoch}"
+
+
+def _run_slice(worker: Worker, slot: int, job: _Job, order: Slice) -> SliceDone:
+    try:
+        return SliceDone(slot, job, order.task, worker.run(order))
+    except WorkerLostError as error:
+        return SliceDone(slot, job, order.task, Report(seconds=0, state="crashed", error=str(error)), True)

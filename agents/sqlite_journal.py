@@ -1,0 +1,174 @@
+"""The journal of a service: one SQLite file, synced to disk at every commit."""
+
+import sqlite3
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgpack
+
+from overmind.agents.journal import Entry, Outcome, Question, summarise
+from overmind.agents.shelf import Shelf
+from overmind.broker.messages import Done, Failed
+from overmind.models.errors import BusyError, InputError
+from overmind.models.network import Network
+from overmind.models.packing import pack_network, unpack_network
+from overmind.models.record import Record
+from overmind.models.service import ModelSummary
+
+VERSION = 1
+"""Covers the tables and the records packed in them. A change to either needs a migration."""
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS open_jobs (job TEXT PRIMARY KEY, entry BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS results (
+    number INTEGER PRIMARY KEY,
+    job TEXT NOT NULL UNIQUE,
+    bytes_so_far INTEGER NOT NULL,
+    question BLOB NOT NULL,
+    outcome BLOB NOT NULL
+);
+CREATE INDEX IF NOT EXISTS results_by_bytes ON results (bytes_so_far);
+CREATE TABLE IF NOT EXISTS models (
+    digest TEXT PRIMARY KEY,
+    title TEXT NOT NULL,
+    variables INTEGER NOT NULL,
+    entries INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,
+    content BLOB NOT NULL
+);
+CREATE TABLE IF NOT EXISTS names (name TEXT PRIMARY KEY, digest TEXT NOT NULL);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+@dataclass(frozen=True)
+class Bounds:
+    results: int = 100_000
+    result_bytes: int = 2**30
+    unnamed_models: int = 256
+    names: int = 1000
+    model_bytes: int = 8 * 2**30
+
+
+class SqliteJournal:
+    def __init__(self, path: Path, bounds: Bounds = Bounds()) -> None:
+        self._bounds, self._shelf = bounds, Shelf()
+        try:
+            # Jobs hold users' evidence. SQLite gives its side files the mode of the main one.
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not path.exists():
+                path.touch(mode=0o600)
+            self._db = sqlite3.connect(path, timeout=10, check_same_thread=False)
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version > VERSION:
+                raise InputError(f"The journal {path} has version {version}; this release reads up to {VERSION}.")
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = FULL")
+            self._db.execute(f"PRAGMA journal_size_limit = {2**26}")
+            if version < VERSION:
+                self._db.executescript(_SCHEMA)
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(f"The journal {path} cannot be opened: {error}.") from None
+
+    def open_entries(self) -> list[Entry]:
+        rows = self._db.execute("SELECT entry FROM open_jobs ORDER BY rowid")
+        return [Entry.model_validate(msgpack.unpackb(entry)) for (entry,) in rows]
+
+    def save(self, entry: Entry) -> None:
+        self._db.execute(
+            "INSERT INTO open_jobs VALUES (?, ?) ON CONFLICT (job) DO UPDATE SET entry = excluded.entry",
+            (entry.job, _packed(entry)),
+        )
+
+    def end(self, entry: Entry, outcome: Outcome) -> Outcome:
+        self._db.execute("DELETE FROM open_jobs WHERE job = ?", (entry.job,))
+        if earlier := self.ended(entry.job):
+            return earlier[1]
+        question, packed = _packed(entry.question), _packed(outcome)
+        last = self._db.execute("SELECT number, bytes_so_far FROM results ORDER BY number DESC LIMIT 1").fetchone()
+        number, bytes_so_far = (last[0] + 1, last[1]) if last else (1, 0)
+        bytes_so_far += len(question) + len(packed)
+        self._db.execute(
+            "INSERT INTO results VALUES (?, ?, ?, ?, ?)", (number, entry.job, bytes_so_far, question, packed)
+        )
+        self._db.execute(
+            "DELETE FROM results WHERE number <= ? OR bytes_so_far <= ?",
+            (number - self._bounds.results, bytes_so_far - self._bounds.result_bytes),
+        )
+        return outcome
+
+    def ended(self, job: str) -> tuple[Question, Outcome] | None:
+        row = self._db.execute("SELECT question, outcome FROM results WHERE job = ?", (job,)).fetchone()
+        if row is None:
+            return None
+        question, outcome = map(msgpack.unpackb, row)
+        return Question.model_validate(question), (Done if "result" in outcome else Failed).model_validate(outcome)
+
+    def put_model(self, model: Network, name: str | None, in_use: Collection[str]) -> None:
+        names = {known.name for known in self.named_models()}
+        if name and name not in names and len(names) >= self._bounds.names:
+            raise BusyError(f"The service already has {len(names)} named models. Delete one first.")
+        if self._summary(model.digest, None) is None:
+            content = msgpack.packb(pack_network(model))
+            self._make_room(len(content), in_use)
+            summary = summarise(model, None)
+            self._db.execute(
+                "INSERT INTO models VALUES (?, ?, ?, ?, ?, ?)",
+                (model.digest, summary.name, summary.variables, summary.entries, len(content), content),
+            )
+        if name:
+            self._db.execute("INSERT OR REPLACE INTO names VALUES (?, ?)", (name, model.digest))
+        self._shelf.put(model)
+
+    def _make_room(self, needed: int, in_use: Collection[str]) -> None:
+        (stored,) = self._db.execute("SELECT total(bytes) FROM models").fetchone()
+        rows = self._db.execute(
+            "SELECT digest, bytes FROM models WHERE digest NOT IN (SELECT digest FROM names) ORDER BY rowid"
+        )
+        spare = [(digest, size) for digest, size in rows if digest not in in_use]
+        if stored - sum(size for _, size in spare) + needed > self._bounds.model_bytes:
+            raise BusyError(
+                f"The service's {self._bounds.model_bytes // 2**20:,} MiB for models are full. Delete one first."
+            )
+        while len(spare) >= self._bounds.unnamed_models or stored + needed > self._bounds.model_bytes:
+            digest, size = spare.pop(0)
+            self._db.execute("DELETE FROM models WHERE digest = ?", (digest,))
+            stored -= size
+
+    def find_model(self, label: str) -> ModelSummary | None:
+        row = self._db.execute("SELECT digest FROM names WHERE name = ?", (label,)).fetchone()
+        return self._summary(row[0], label) if row else self._summary(label, None)
+
+    def _summary(self, digest: str, name: str | None) -> ModelSummary | None:
+        row = self._db.execute("SELECT title, variables, entries FROM models WHERE digest = ?", (digest,)).fetchone()
+        return ModelSummary(name=name or row[0], digest=digest, variables=row[1], entries=row[2]) if row else None
+
+    def model(self, digest: str) -> Network | None:
+        if (model := self._shelf.get(digest)) is None:
+            row = self._db.execute("SELECT content FROM models WHERE digest = ?", (digest,)).fetchone()
+            if row is not None:
+                self._shelf.put(model := unpack_network(msgpack.unpackb(row[0])))
+        return model
+
+    def named_models(self) -> list[ModelSummary]:
+        rows = self._db.execute(
+            "SELECT name, digest, variables, entries FROM names JOIN models USING (digest) ORDER BY name"
+        )
+        return [ModelSummary(**dict(zip(ModelSummary.model_fields, row, strict=True))) for row in rows]
+
+    def forget_name(self, name: str) -> bool:
+        return self._db.execute("DELETE FROM names WHERE name = ?", (name,)).rowcount > 0
+
+    def commit(self) -> None:
+        self._db.commit()
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def _packed(record: Record) -> Any:
+    return msgpack.packb(record.model_dump())
