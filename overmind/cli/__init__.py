@@ -1,0 +1,33 @@
+"""The `overmind` command. Results go to standard output; progress, logs and errors to standard error."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from overmind.cli import admin, agents, bench, solve
+from overmind.cli.common import Exit, printable
+from overmind.models.errors import InputError, ServiceError
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="overmind", description="Most probable explanations, by a deadline and with a proven bound."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (solve, agents, admin, bench):
+        module.add_commands(commands)
+    arguments = parser.parse_args(words)
+    try:
+        code: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except (InputError, ServiceError) as error:
+        print(f"overmind: {printable(str(error))}", file=sys.stderr)
+        return Exit.BAD_INPUT if isinstance(error, InputError) else Exit.NO_SERVICE
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+    except BrokenPipeError:
+        # The reader has gone, as after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.INTERRUPTED
+    return code

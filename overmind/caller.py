@@ -1,0 +1,123 @@
+"""The agent behind a client: it repeats each request until the overseer has answered it."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from overmind.agents.agent import Agent, Drain, new_address
+from overmind.broker import messages as m
+from overmind.models import errors
+from overmind.models.network import Network
+
+_REPEAT_SECONDS = 1.0
+_SLOWEST_BYTES_PER_SECOND = 1e6  # at which a model is assumed to travel and be read
+_OUTAGE_PATIENCE = 12  # times the usual patience, once the job is known to be in the journal
+
+_ERRORS: dict[m.Reason, type[errors.OvermindError]] = {
+    "input": errors.InputError,
+    "unknown_model": errors.UnknownModelError,
+    "unknown_job": errors.UnknownJobError,
+    "conflict": errors.ConflictError,
+    "busy": errors.BusyError,
+    "failed": errors.JobFailedError,
+}
+
+
+@dataclass
+class Call:
+    request: m.Request
+    model: Network | None = None
+    """Sent if the service turns out not to have it."""
+    on_pending: Callable[[m.Pending], None] | None = None
+    reply: Future[m.Reply] = field(default_factory=Future)
+    repeat_at: float = 0.0
+    give_up_at: float = 0.0
+    state: str | None = None
+
+
+class HangUp(NamedTuple):
+    call: Call
+
+
+class Caller(Agent):
+    def __init__(self, patience: float) -> None:
+        super().__init__(new_address("client"))
+        self._patience = patience
+        self._calls: dict[str, Call] = {}
+        self._uploading: dict[str, float] = {}  # by digest: until when the upload may still be on its way
+
+    def on_event(self, event: object, now: float) -> None:
+        match event:
+            case Call():
+                self._calls[event.request.id] = event
+                self._ask(event, event.request, now, first=True)
+            case m.Reply() if call := self._calls.get(event.id):
+                self._hear(call, event, now)
+            case HangUp(call):
+                self._fail(call, errors.ServiceError("The call was given up."))
+            case Drain():
+                for call in list(self._calls.values()):
+                    self._fail(call, errors.ServiceError("The client is closed."))
+
+    def on_beat(self, now: float) -> None:
+        for call in self._calls.values():
+            if now >= call.repeat_at:
+                self._ask(call, call.request, now)
+
+    def on_tick(self, now: float) -> None:
+        if now - self.ticked_at > self._patience / 2:  # this process was suspended, so the silence is its own
+            for call in self._calls.values():
+                call.give_up_at = max(call.give_up_at, now + self._patience)
+        for call in [call for call in self._calls.values() if now >= call.give_up_at]:
+            if call.state is None:
+                complaint = "No overseer answers. Start one with `overmind serve` or `overmind overseer`."
+            else:
+                cause = "no consumer is running" if call.state == "stalled" else "the service has gone silent"
+                complaint = (
+                    f"Job {getattr(call.request, 'job', '')} was accepted, but {cause}. Fetch it later by that id."
+                )
+            self._fail(call, errors.ServiceError(complaint))
+
+    def _ask(self, call: Call, request: m.Request, now: float, *, first: bool = False) -> None:
+        size = request.model.memory if isinstance(request, m.PutModel) else len(getattr(request, "content", b""))
+        allowance = size / _SLOWEST_BYTES_PER_SECOND
+        if first:
+            call.give_up_at = now + self._patience + 2 * allowance
+        call.repeat_at = now + _REPEAT_SECONDS + allowance if self.linked else now
+        if self.linked:
+            self.send(m.OVERSEER, request)
+
+    def _hear(self, call: Call, reply: m.Reply, now: float) -> None:
+        match reply:
+            case m.Pending(state=state):
+                if state != "stalled" or call.state != "stalled":
+                    call.give_up_at = now + self._patience * (
+                        _OUTAGE_PATIENCE if state != "stalled" or call.state else 1
+                    )
+                call.state = state
+                if call.on_pending is not None:
+                    call.on_pending(reply)
+            case m.Refused(reason="unknown_model") if call.model is not None:
+                self._upload(call, call.model, now)
+            case m.Models() if call.model is not None:
+                self._uploading.pop(call.model.digest, None)
+                for other in self._calls.values():
+                    if other.model is not None and other.model.digest == call.model.digest and other.state is None:
+                        self._ask(other, other.request, now)
+            case m.Refused():
+                self._fail(call, _ERRORS[reply.reason](reply.message))
+            case _:
+                del self._calls[reply.id]
+                call.reply.set_result(reply)
+
+    def _upload(self, call: Call, model: Network, now: float) -> None:
+        self._uploading = {digest: until for digest, until in self._uploading.items() if until > now}
+        call.give_up_at = max(call.give_up_at, now + self._patience)
+        if model.digest not in self._uploading:
+            self._ask(call, m.PutModel(id=call.request.id, reply_to=self.address, model=model), now, first=True)
+            self._uploading[model.digest] = call.repeat_at
+
+    def _fail(self, call: Call, error: Exception) -> None:
+        if self._calls.pop(call.request.id, None):
+            call.reply.set_exception(error)

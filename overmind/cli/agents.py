@@ -1,0 +1,119 @@
+"""`overmind serve`, and a command for each of the four agents."""
+
+import argparse
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Collection
+from contextlib import ExitStack
+from functools import partial
+
+import structlog
+
+from overmind.agents.runner import Runner
+from overmind.broker.inprocess import InProcessTransport, Switchboard
+from overmind.broker.transport import Transport
+from overmind.cli.common import (
+    Commands,
+    Exit,
+    add_broker,
+    add_command,
+    broker_url,
+    compile_notice,
+    whole_number,
+)
+from overmind.models.logs import get_logger
+from overmind.models.query import MAX_CORES
+
+_SUMMARIES = {
+    "overseer": "run the agent that accepts jobs and keeps their journal",
+    "allocator": "run the agent that shares hosts' slots among jobs",
+    "consumer": "run an agent that conducts jobs under the control law",
+    "producer": "offer this host's cores to the service",
+}
+_DRAIN_SECONDS = 5.0
+
+log = get_logger(__name__)
+
+
+def add_commands(commands: Commands) -> None:
+    serve = add_command(commands, "serve", "run all four agents on this host", _serve)
+    _add_options(serve, least_cores=0)
+    for role, summary in _SUMMARIES.items():
+        parser = add_command(commands, role, summary, partial(_run_agent, role))
+        parser.set_defaults(cores=None, memory=None, http=None)
+        _add_options(parser, least_cores=1 if role == "producer" else None)
+
+
+def _add_options(parser: argparse.ArgumentParser, least_cores: int | None) -> None:
+    add_broker(parser)
+    if least_cores is not None:
+        summary = "slots to offer (default: every core)" + ("" if least_cores else "; 0 for no producer")
+        parser.add_argument("--cores", type=whole_number(least_cores, MAX_CORES), metavar="N", help=summary)
+        summary = "memory for all engines on this host (default: half of what is free)"
+        parser.add_argument("--memory", type=whole_number(1, 2**30), metavar="MIB", help=summary)
+    parser.add_argument("--wait", action="store_true", help="wait for a broker that is not up yet")
+    parser.add_argument("--log-level", choices=("debug", "info", "warning"), default="info")
+
+
+def _run_agent(role: str, arguments: argparse.Namespace) -> int:
+    broker_url(arguments)
+    return _run([role], arguments)
+
+
+def _serve(arguments: argparse.Namespace) -> int:
+    return _run(_SUMMARIES, arguments)
+
+
+def _run(roles: Collection[str], arguments: argparse.Namespace) -> int:
+    from overmind.broker.rabbit import RabbitTransport
+    from overmind.hosting import hosted
+
+    switchboard = Switchboard()
+
+    def new_transport() -> Transport:
+        if arguments.broker:
+            return RabbitTransport(arguments.broker, persist=arguments.wait)
+        return InProcessTransport(switchboard)
+
+    with ExitStack() as stack:
+        transport = new_transport()
+        stack.callback(transport.close)
+        _configure_logs(arguments.log_level)
+        if not {"consumer", "producer"}.isdisjoint(roles):
+            stack.enter_context(compile_notice())
+        agents = stack.enter_context(hosted(roles, arguments.cores, arguments.memory))
+        stopping = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stopping.set())
+        stack.callback(Runner(transport, agents).stop, _DRAIN_SECONDS)
+        log.info("ready", agents=[agent.address for agent in agents])
+        stopping.wait()
+        log.info("draining")
+    return Exit.OK
+
+
+def _configure_logs(level: str) -> None:
+    """Readable lines in a terminal, and JSON lines anywhere else."""
+    handler = logging.StreamHandler(sys.stderr)
+    # structlog's default traceback shows local variables, among which is the broker's URL.
+    readable = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            processors=[
+                structlog.stdlib.ExtraAdder(),
+                structlog.stdlib.add_log_level,
+                structlog.processors.TimeStamper(fmt="iso"),
+                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+                *(
+                    [readable]
+                    if sys.stderr.isatty()
+                    else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+                ),
+            ]
+        )
+    )
+    logger = logging.getLogger("overmind")
+    logger.addHandler(handler)
+    logger.setLevel(level.upper())

@@ -1,0 +1,5 @@
+from overmind.cli.common import Commands
+
+
+def add_commands(commands: Commands) -> None:
+    pass

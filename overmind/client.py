@@ -1,0 +1,200 @@
+"""The Python API: the same calls for agents in this process and for a service behind a broker."""
+
+import itertools
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from os import PathLike
+from typing import Any, Self, TypeVar, cast
+from uuid import uuid4
+
+from pydantic import ValidationError
+
+from overmind.agents.agent import Agent
+from overmind.agents.chronicle import Chronicle
+from overmind.agents.runner import Runner
+from overmind.broker import messages as m
+from overmind.broker.transport import Transport
+from overmind.caller import Call, Caller, HangUp
+from overmind.models.errors import InputError, ServiceError, explain
+from overmind.models.formats import load
+from overmind.models.formats.evidence import merged_findings
+from overmind.models.network import Network
+from overmind.models.query import Query
+from overmind.models.result import Progress, Result
+from overmind.models.service import JobState, ModelSummary, ServiceStatus
+
+Asked = TypeVar("Asked", bound=m.Request)
+Evidence = Mapping[Any, Any] | None
+ModelLike = Network | str | PathLike[str]
+
+PATIENCE = 10.0
+"""Seconds to wait for a service that does not answer at all."""
+
+
+def make_query(evidence: Evidence, settings: Mapping[str, Any]) -> Query:
+    try:
+        return Query(evidence=merged_findings(evidence.items()) if evidence else {}, **settings)
+    except ValidationError as error:
+        raise InputError(f"A setting cannot be used: {explain(error)}.") from None
+
+
+class Job:
+    """A job to watch, wait for or cancel."""
+
+    def __init__(self, client: "Client", request: m.Submit | m.Watch, model: Network | None) -> None:
+        self.id = request.job
+        self.query = request.query if isinstance(request, m.Submit) else None
+        self.state: JobState = "queued"
+        self._client = client
+        self._latest: Progress | None = None
+        self._history = Chronicle()
+        self._news = threading.Condition()
+        self._call = Call(request, model, self._note)
+        self._call.reply.add_done_callback(self._wake)
+        client.start(self._call)
+        with self._news:
+            self._news.wait_for(lambda: self._latest is not None or self.done)
+        if self._latest is None and self._call.reply.exception() is not None:
+            self.wait()
+
+    @property
+    def done(self) -> bool:
+        return self._call.reply.done()
+
+    @property
+    def progress(self) -> Progress:
+        """The latest state, with the history so far."""
+        with self._news:
+            return (self._latest or Progress()).model_copy(update=self._history.fields())
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """The result. Raises `TimeoutError` if it takes longer; the job goes on."""
+        return cast(m.Finished, self._call.reply.result(timeout)).result
+
+    def ends_within(self, seconds: float) -> bool:
+        return bool(wait([self._call.reply], seconds).done)
+
+    def watch(self) -> Iterator[Progress]:
+        """The job's progress, some ten times a second, until it ends."""
+        seen = None
+        while True:
+            with self._news:
+                while self._latest is seen and not self.done:
+                    self._news.wait()
+                if self.done:
+                    return
+                seen = self._latest
+            yield self.progress
+
+    def cancel(self) -> Result:
+        """End the job now, and return the best answer so far."""
+        return self.wait() if self.done else self._client.cancel(self.id)
+
+    def _note(self, pending: m.Pending) -> None:
+        with self._news:
+            self.state, self._latest = pending.state, pending.progress
+            self._history.extend_past_end(pending.progress)
+            self._news.notify_all()
+
+    def _wake(self, _: Future[m.Reply]) -> None:
+        with self._news:
+            self._news.notify_all()
+
+
+class Client:
+    """Safe to share between threads. A model is a loaded network, a `Path` to a file, or a stored model's name."""
+
+    def __init__(self, transport: Transport, agents: Sequence[Agent] = (), patience: float = PATIENCE) -> None:
+        self._caller = Caller(patience)
+        self._runner = Runner(transport, [self._caller, *agents])
+        self._numbers = itertools.count()
+        self._key_prefix = uuid4().hex[:20]
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Disconnect. Jobs on a service go on, and can be fetched by id."""
+        if not self._closed:
+            self._closed = True
+            self._runner.stop(patience=1.0)
+
+    def solve(self, model: ModelLike, evidence: Evidence = None, *, key: str | None = None, **settings: Any) -> Result:
+        """The most probable explanation of the evidence. `settings` are the fields of `Query`."""
+        request, network = self.submission(model, make_query(evidence, settings), key, acknowledge=False)
+        call = self.start(Call(request, network))
+        try:
+            return cast(m.Finished, call.reply.result()).result
+        except KeyboardInterrupt:
+            self.start(Call(self.request(m.Cancel, job=request.job)))
+            raise
+
+    def submit(self, model: ModelLike, evidence: Evidence = None, *, key: str | None = None, **settings: Any) -> Job:
+        """Start a job, and return once the service has accepted it. Submissions with one `key` are one job."""
+        return Job(self, *self.submission(model, make_query(evidence, settings), key, acknowledge=True))
+
+    def job(self, job: str) -> Job:
+        """A job submitted earlier, by any client."""
+        return Job(self, self.request(m.Watch, job=job), None)
+
+    def cancel(self, job: str) -> Result:
+        return cast(m.Finished, self._ask(m.Cancel, job=job)).result
+
+    def status(self) -> ServiceStatus:
+        return cast(m.Status, self._ask(m.AskStatus)).status
+
+    def put_model(self, name: str, model: ModelLike) -> ModelSummary:
+        """Store a network or a model file under a name, replacing any other of that name."""
+        network = model if isinstance(model, Network) else load(model)
+        return cast(m.Models, self._ask(m.PutModel, name=name, model=network)).models[0]
+
+    def models(self) -> tuple[ModelSummary, ...]:
+        return cast(m.Models, self._ask(m.ListModels)).models
+
+    def variables(self, name: str) -> dict[str, tuple[str, ...]]:
+        """A stored model's variables, each with its states."""
+        return cast(m.Variables, self._ask(m.DescribeModel, name=name)).variables
+
+    def delete_model(self, name: str) -> None:
+        self._ask(m.DeleteModel, name=name)
+
+    # The calls below serve other front ends, such as the gateway, which must not block.
+
+    def request(self, kind: type[Asked], **fields: Any) -> Asked:
+        try:
+            return kind(id=str(next(self._numbers)), reply_to=self._caller.address, **fields)
+        except ValidationError as error:
+            raise InputError(f"A name or key cannot be used: {explain(error)}.") from None
+
+    def submission(
+        self, model: ModelLike, query: Query, key: str | None, *, acknowledge: bool
+    ) -> tuple[m.Submit, Network | None]:
+        network = model if isinstance(model, Network) else None if isinstance(model, str) else load(model)
+        job = f"{self._key_prefix}-{next(self._numbers)}" if key is None else key
+        label = network.digest if network else model
+        return self.request(m.Submit, job=job, model=label, query=query, acknowledge=acknowledge), network
+
+    def start(self, call: Call) -> Call:
+        if self._closed:
+            raise ServiceError("The client is closed.")
+        self._runner.post(self._caller, call)
+        return call
+
+    def hang_up(self, call: Call) -> None:
+        """Stop waiting for a reply. A job goes on."""
+        self._runner.post(self._caller, HangUp(call))
+
+    def _ask(self, kind: type[m.Request], **fields: Any) -> m.Reply:
+        return self.start(Call(self.request(kind, **fields))).reply.result()
+
+
+def connect(url: str, *, patience: float = PATIENCE) -> Client:
+    """A client of the service behind a RabbitMQ broker, such as `amqp://user:password@host/`."""
+    from overmind.broker.rabbit import RabbitTransport  # pika is slow to import, and embedded use needs none
+
+    return Client(RabbitTransport(url), patience=patience)
