@@ -21,8 +21,11 @@ def kernel(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """Compile an inner loop. It counts no references, and the compiler refuses it if it allocates."""
-    return _compiled(function, _nrt=False)
+    """Compile an inner loop. It counts no references, and the compiler refuses it if it allocates.
+
+    It is always inlined, because a call would copy every field of every array in its tuples.
+    """
+    return _compiled(function, _nrt=False, forceinline=True)
 
 
 def _compiled(function: Function, **options: bool) -> Function:

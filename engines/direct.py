@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from overmind.engines.chance import random_state
-from overmind.engines.compiler import kernel
-from overmind.engines.elimination.execute import decode, load, run_steps
+from overmind.engines.compiler import inner
+from overmind.engines.elimination.execute import decode, load, new_arena, run_steps
 from overmind.engines.elimination.order import Order, Rule, greedy_order
-from overmind.engines.elimination.plan import make_plan
+from overmind.engines.elimination.plan import Plan, make_plan
 from overmind.engines.tables import Links, ceiling, link
 from overmind.engines.traits import Traits
-from overmind.models.graph import FactorGraph, Flags, Ints
+from overmind.models.graph import FactorGraph, Flags, Floats, Ints
 
 QUICK_WORK = 5e6
 """Engines take about this long to be dispatched and to simplify a problem."""
@@ -54,12 +54,21 @@ class Planner:
         """An optimum under the evidence, or None if that would not be quick. It may score minus infinity."""
         if self._order is None:
             return None
-        solution = np.empty(len(self.graph.sizes), np.int64)
-        solved = eliminate_if_quick(self.graph, self._links, self._order.variables, allowed, solution)
+        graph, links = self.graph, self._links
+        solution, free = np.zeros((2, len(graph.sizes)), np.int64)
+        count = apply_evidence(graph, links, self._order.variables, allowed, solution, free)
+        plan = make_plan(graph, links, free[:count], count, math.inf)
+        if plan.work > QUICK_WORK:
+            return None
+        arena = new_arena(plan)
+        load(graph, links, plan, solution, arena)
+        forbid_states(links, plan, allowed, arena)
+        run_steps(plan, arena, np.zeros(2, np.int64), math.inf)
+        decode(plan, arena, solution)
         # A model that is asked again and again earns a better order.
-        if self._orders_tried < _ORDERS_TRIED and self._order.cost > 10 * self._order.work and solved:
+        if self._orders_tried < _ORDERS_TRIED and self._order.cost > 10 * self._order.work:
             self._try_an_order()
-        return solution if solved else None
+        return solution
 
     def _try_an_order(self) -> None:
         fill_weight = (4.0, 0.5)[self._orders_tried % 2]
@@ -71,11 +80,10 @@ class Planner:
             self._order = order
 
 
-@kernel
-def eliminate_if_quick(graph: FactorGraph, links: Links, order: Ints, allowed: Flags, solution: Ints) -> bool:
-    free, count = np.empty(len(order), np.int64), 0
-    for variable in range(len(solution)):
-        solution[variable] = 0
+@inner
+def apply_evidence(graph: FactorGraph, links: Links, order: Ints, allowed: Flags, solution: Ints, free: Ints) -> int:
+    """Give each variable an allowed state, list in order those that have a choice, and count them."""
+    count = 0
     for variable in order:
         choices = 0
         for state in range(graph.sizes[variable]):
@@ -84,15 +92,12 @@ def eliminate_if_quick(graph: FactorGraph, links: Links, order: Ints, allowed: F
                 choices += 1
         free[count] = variable
         count += choices > 1
-    plan = make_plan(graph, links, free[:count], count, np.inf)
-    if plan.work > QUICK_WORK:
-        return False
-    arena = np.empty(plan.offset[-1], np.float64)
-    load(graph, links, plan, solution, arena)
-    for rank in range(count):
+    return count
+
+
+@inner
+def forbid_states(links: Links, plan: Plan, allowed: Flags, arena: Floats) -> None:
+    for rank in range(len(plan.variables)):
         for state in range(plan.sizes[rank]):
-            if not allowed[links.state_start[free[rank]] + state]:
+            if not allowed[links.state_start[plan.variables[rank]] + state]:
                 arena[plan.offset[rank] + state] = -np.inf
-    run_steps(plan, arena, np.zeros(2, np.int64), np.inf)
-    decode(plan, arena, solution)
-    return True

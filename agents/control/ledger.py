@@ -12,9 +12,12 @@ from overmind.agents.control.factors import Factors
 
 _FADING = 2.0
 _YOUNGEST = 0.003  # added to the age, so that the first reports do not fade at once
-_PROMISE_CREDIT = 0.1
-_BOUND_CREDIT = 1.0
-_PROOF_CREDIT = 6.0  # for a proof that is due at a known time
+_PROMISE_CREDIT = 0.15
+_TRIAL_CREDIT = 0.4  # for an engine that has not yet had the time to show what it can do
+_TRIAL_STARTS = 2.0
+_LASTING_CREDIT = 0.1  # in a stall, for the engines that raised the answer last
+_TELLING_SHARE = 0.5  # of the gap: a bound that has lately fallen this far earns full credit
+_PROOF_CREDIT = 2.0  # for a proof that is due at a known time
 
 
 @dataclass
@@ -26,7 +29,8 @@ class Account:
     """When its next result is due, that result ends the job."""
     due: float = 0.0
     started: bool = False
-    slice_time: float = 0.0
+    lifetime: float = 0.0
+    # The rest fade.
     spent: float = 0.0
     raised: float = 0.0
     lowered: float = 0.0
@@ -44,8 +48,9 @@ class Ledger:
         """Record a report: by how much the engine raised the answer and lowered the bound."""
         self._fade(age)
         account = self.accounts[engine]
-        account.started, account.slice_time = True, spent
+        account.started = True
         account.spent += spent
+        account.lifetime += spent
         account.raised += raised
         account.lowered += lowered
         account.raises += raised > 0
@@ -61,17 +66,20 @@ class Ledger:
     def forecast(self, age: float, interval: float, time_left: float, gap: float) -> dict[str, Factors]:
         self._fade(age)
         raised = sum(account.raised for account in self.accounts.values())
-        freshness = min(1.0, sum(account.raises for account in self.accounts.values()))
+        freshness = min(1.0, _LASTING_CREDIT + sum(account.raises for account in self.accounts.values()))
         forecasts = {}
         for engine, account in self.accounts.items():
             # Answers are judged against each other, and bounds against the gap: a bound that falls
             # fast but stays far off brings neither a proof nor a better answer.
             credit = freshness * account.raised / raised if raised else 0.0
-            credit += _BOUND_CREDIT * min(1.0, account.lowered / gap)
+            credit += min(1.0, (account.lowered / gap / _TELLING_SHARE) ** 2)
             start = 0.0 if account.started else account.start_time
-            rate = (credit + _PROMISE_CREDIT * account.promise) / (account.spent + interval + start)
+            if account.lifetime < _TRIAL_STARTS * account.start_time:
+                credit += _TRIAL_CREDIT * (0.5 + account.promise)
+            rate = (credit + _PROMISE_CREDIT * account.promise) / (account.spent + start + interval / 100)
             if account.certain and 0 < account.due <= time_left:
-                rate += _PROOF_CREDIT / (account.due + interval)
+                last_chance = time_left < 3 * account.due
+                rate += _PROOF_CREDIT / (interval + (0.0 if last_chance else account.due))
             forecasts[engine] = Factors(
                 gain=rate * interval,
                 chance=(account.helpful + account.promise / 2) / (account.reports + 1),

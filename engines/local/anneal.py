@@ -25,7 +25,7 @@ class Anneal(LocalSearcher):
     """Coolings of growing length, from scratch and from the incumbent, at temperatures fitted to the model."""
 
     name = "anneal"
-    defaults: ClassVar[Mapping[str, float]] = {"hot": 0.15, "cold": 0.004, "growth": 2.0, "reheats": 0.5}
+    defaults: ClassVar[Mapping[str, float]] = {"hot": 0.3, "cold": 0.01, "growth": 2.0, "reheats": 0.5}
 
     @staticmethod
     def prior(traits: Traits) -> Prior:

@@ -16,10 +16,12 @@ from overmind.engines.contract import Prior
 from overmind.engines.elimination.execute import decode, load, new_arena, run_steps
 from overmind.engines.elimination.order import Rule, greedy_order
 from overmind.engines.elimination.plan import make_plan
+from overmind.engines.local.crossover import cross
+from overmind.engines.local.tuning import Dial
 from overmind.engines.local.landscape import softened, typical_spread
 from overmind.engines.local.searcher import LocalSearcher, grow_region
 from overmind.engines.reduction.core import Core
-from overmind.engines.tables import Links
+from overmind.engines.tables import TOLERANCE, Links, score
 from overmind.engines.traits import Traits
 from overmind.models.graph import FactorGraph, Floats, Ints
 
@@ -27,14 +29,10 @@ _CALL_WORK = 40_000.0
 
 
 class Cutset(LocalSearcher):
+    """Each trial heats a region and cools it again. A line of trials that has stalled gives way to a fresh one."""
+
     name = "cutset"
-    defaults: ClassVar[Mapping[str, float]] = {
-        "width": 8,
-        "heat": 0.3,
-        "region": 1500,
-        "steps": 10,
-        "penalty": 10,
-    }
+    defaults: ClassVar[Mapping[str, float]] = {"width": 10, "heat": 0.16, "region": 1500, "steps": 20, "penalty": 3, "patience": 6}
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
@@ -42,20 +40,45 @@ class Cutset(LocalSearcher):
         return Prior(promise, start_work=1000.0 * traits.links, memory=3 * traits.size)
 
     def search_core(self, core: Core) -> Iterator[float]:
-        spread = typical_spread(core)
-        graph = softened(core.graph, self.parameters["penalty"] * spread)
-        self.hold(2 * graph.values.nbytes)
-        solution = self.starting_point(core)
+        self._spread = typical_spread(core)
+        self._graph = softened(core.graph, self.parameters["penalty"] * self._spread)
+        self.hold(2 * self._graph.values.nbytes)
+        width, heat, region, steps = (self.parameters[name] for name in ("width", "heat", "region", "steps"))
+        self._dials = [
+            Dial((width, width + 2, width - 2), self.generator),
+            Dial((heat, heat / 2, 2 * heat), self.generator),
+            Dial((region, region / 10), self.generator),
+            Dial((steps / 4, steps, 3 * steps), self.generator),
+        ]
         while not self.outdated(core):
-            region = grow_region(graph, core.links, int(self.parameters["region"]), self.random)
-            heat = spread * self.parameters["heat"] * 2 ** self.generator.uniform(-1, 1)
-            steps = int(self.parameters["steps"])
-            for step in range(steps):
-                temperature = heat * max(0.0, 1 - step / (0.8 * steps))
-                yield solve_region(
-                    graph, core.links, solution, region, self.parameters["width"], temperature, self.random
-                )[0]
-            solution = self.contribute(core, solution)
+            yield from self._improve(core, self.starting_point(core), of_incumbent=True)
+            if core.count <= 2 * region:
+                solution = self.random_solution(core)
+                yield from self._improve(core, solution, of_incumbent=False)
+                self.offer_start(solution, core)
+
+    def _improve(self, core: Core, solution: Ints, *, of_incumbent: bool) -> Iterator[float]:
+        """Improve `solution` in place until trials that cover the core a few times have brought nothing."""
+        graph, links, fruitless = self._graph, core.links, 0.0
+        while fruitless < self.parameters["patience"] * core.count and not self.outdated(core):
+            width, heat, size, steps = (dial.turn() for dial in self._dials)
+            region, trial, work = grow_region(graph, links, int(size), self.random), solution.copy(), 0.0
+            for step in range(int(steps) + 1):
+                temperature = heat * self._spread * max(0.0, 1 - step / (0.8 * steps))
+                step_work, _ = solve_region(graph, links, trial, region, width, temperature, self.random)
+                work += step_work
+                if not self.problem.board.pool:
+                    self.offer(trial, core)
+                yield step_work
+            if of_incumbent and (incumbent := self.incumbent(core)) is not None:
+                cross(graph, links, solution, incumbent)
+            before = score(graph, solution)
+            cross(graph, links, solution, trial)
+            self.contribute(core, solution)
+            gain = score(graph, solution) - before
+            fruitless = 0.0 if gain > TOLERANCE else fruitless + len(region)
+            for dial in self._dials:
+                dial.learn(min(gain, self._spread) if of_incumbent else 0.0, work)
 
 
 def solve_region(

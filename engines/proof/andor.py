@@ -73,7 +73,7 @@ class AndOr(Minibucket):
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
-        promise = 0.25 if traits.variables < 3000 and traits.degree < 10 else 0.05
+        promise = 0.4 if traits.variables < 3000 and traits.degree < 10 else 0.05
         return Prior(promise, Minibucket.prior(traits).start_work, memory=6 * traits.size)
 
     def table_memory(self) -> float:
@@ -94,7 +94,7 @@ class AndOr(Minibucket):
             budget = gap if gap < 1.2 * deepening.budget else deepening.budget
             start_pass(frames, core.count, budget)
             while frames.registers[_ACTION] != _DONE:
-                yield explore(plan, arena, tree, frames, cache, False, STEP_WORK)
+                yield explore(plan, arena, tree, frames, cache)
                 if frames.totals[1] > allowance or self.outdated(core):
                     return False
             loss = float(frames.totals[0])
@@ -187,12 +187,12 @@ def start_pass(frames: _Frames, node: int, budget: float) -> None:
 
 @inner
 def explore(
-    plan: Plan, arena: Floats, tree: _Tree, frames: _Frames, cache: _Cache, recovering: bool, allowance: float
+    plan: Plan, arena: Floats, tree: _Tree, frames: _Frames, cache: _Cache
 ) -> float:
     """Go on with a pass. It ends with the top node's least loss, or a lower bound if that is over budget."""
     node, action, exact = frames.registers[_NODE], frames.registers[_ACTION], frames.registers[_EXACT] != 0
     loss, work, child = frames.totals[0], frames.totals[1], -1
-    stop_at = work + allowance
+    stop_at, recovering = work + STEP_WORK, frames.registers[_RECOVERED] > 0
     while action != _DONE and (work < stop_at or action != _ENTER):
         if action == _ENTER:
             frames.work_at_entry[node] = work
@@ -261,7 +261,7 @@ def recover(plan: Plan, arena: Floats, tree: _Tree, frames: _Frames, cache: _Cac
         if frames.registers[_ACTION] == _DONE:
             parent = tree.parent[node]
             start_pass(frames, node, budget if parent == len(plan.sizes) else frames.budget[parent])
-        work += explore(plan, arena, tree, frames, cache, True, STEP_WORK)
+        work += explore(plan, arena, tree, frames, cache)
         if frames.registers[_ACTION] == _DONE:
             frames.state[node], frames.budget[node] = frames.best_state[node], frames.totals[0] + TOLERANCE
             frames.registers[_RECOVERED] = node

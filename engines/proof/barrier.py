@@ -25,7 +25,7 @@ class Barrier(CoreEngine):
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
-        promise = 0.5 if traits.variables < 3000 else 0.05
+        promise = 0.5 if traits.links < 10_000 else 0.05
         return Prior(promise, start_work=150.0 * traits.links, memory=2 * traits.size)
 
     def search_core(self, core: Core) -> Iterator[float]:

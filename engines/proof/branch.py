@@ -19,8 +19,10 @@ from overmind.engines.traits import Traits
 from overmind.models.graph import FactorGraph, Flags, Floats, Ints
 
 _NEGLIGIBLE = 1e-9
-_WORTH_SPREADING = 0.02  # a change to a unary value, as a share of the node's slack
-_WORTH_A_ROUND = 0.03  # a drop of the bound, likewise
+_DIVING_SHARE = 0.15  # of the work allowed to a complete pass
+_FAILURE_WEIGHT = 3.0  # against one table of the variable
+_WORTH_SPREADING = 0.1  # a change to a unary value, as a share of the node's slack
+_WORTH_A_ROUND = 0.05  # a drop of the bound, likewise
 _MOST_MARGIN = 2.0  # the slack assumed where there is no solution to measure against
 
 _DEPTH, _TRAIL, _EPOCH, _QUEUED, _LAST_FAILED, _STATUS = range(6)  # registers
@@ -41,7 +43,7 @@ class _Search(NamedTuple):
     queued: Flags
     before: Floats  # each state's unary value when its variable last told its tables
     failures: Floats  # by variable
-    clash: Floats  # by variable
+    clashes: Flags  # by variable
     solution: Ints  # each variable's best state at this node
     guide: Ints  # preferred among equals
     registers: Ints
@@ -60,28 +62,30 @@ class Branch(Prover):
 
     def search_core(self, core: Core) -> Iterator[float]:
         self._failures = np.ones(core.count)
-        self._trail_length = 0
-        deepening, work = None, 0.0
+        self._trail_length, self._out_of_memory = 0, False
+        deepening, allowance = None, 0.0
         while not self.outdated(core):
             shifts = yield from self.tighten(core)
             if shifts.bound <= self.best_score() + TOLERANCE or self.outdated(core):
                 return
-            allowance = max(work / 2, 30 * shifts.sweep_work)
-            ended, work = yield from self._pass(shifts.copy(), IMPOSSIBLE, allowance)
-            if ended:
+            allowance = max(allowance, 50 * shifts.round_work)
+            if (yield from self._pass(shifts.copy(), IMPOSSIBLE, allowance * _DIVING_SHARE)) is not None:
                 return
-            if self.best_score() == IMPOSSIBLE:
-                work *= 3
-                continue
-            if deepening is None:
-                deepening, top = Deepening(shifts.bound - self.best_score()), shifts.bound
-            ended, work = yield from self._pass(shifts, top - deepening.budget, np.inf)
-            if ended:
+            gap = shifts.bound - self.best_score()
+            if deepening is None or deepening.budget > 2 * gap:
+                deepening, top = Deepening(gap), shifts.bound
+            target = top - deepening.budget
+            work = None if gap == np.inf else (yield from self._pass(shifts, target, allowance))
+            if work is None:
+                allowance *= 2
+            elif target <= self.best_score() + TOLERANCE or self._out_of_memory:
                 return
-            deepening.deepen(0.0, work)
+            else:
+                deepening.deepen(0.0, work)
+                allowance = max(allowance, 4 * work)
 
-    def _pass(self, shifts: Shifts, target: float, allowance: float) -> Generator[float, None, tuple[bool, float]]:
-        """Look for solutions that reach `target`. Returns whether the engine is done, and the work."""
+    def _pass(self, shifts: Shifts, target: float, allowance: float) -> Generator[float, None, float | None]:
+        """Look for solutions that reach `target`. Returns the work, or None if the allowance ran out first."""
         core, guide = shifts.core, self.incumbent(shifts.core)
         search = _new_search(shifts, self._failures, guide, self._trail_length)
         while search.work[0] < allowance and not self.outdated(core):
@@ -94,16 +98,17 @@ class Branch(Prover):
                 search.guide[:] = search.solution
             elif status == _EXHAUSTED:
                 self.prove(max(target, self.best_score()))
-                return target <= self.best_score() + TOLERANCE, float(search.work[0])
+                return float(search.work[0])
             elif status == _TRAIL_FULL:
                 self._trail_length = length = 2 * len(search.trail_place)
                 if 24 * length > self.memory_limit:
-                    return True, float(search.work[0])
+                    self._out_of_memory = True
+                    return float(search.work[0])
                 search = search._replace(
                     trail_place=np.resize(search.trail_place, length),
                     trail_value=np.resize(search.trail_value, length),
                 )
-        return False, float(search.work[0])
+        return None
 
 
 def _new_search(shifts: Shifts, failures: Floats, guide: Ints | None, trail_length: int) -> _Search:
@@ -120,7 +125,7 @@ def _new_search(shifts: Shifts, failures: Floats, guide: Ints | None, trail_leng
         queued=np.zeros(factors, np.bool_),
         before=shifts.unaries.copy(),
         failures=failures,
-        clash=np.zeros(count),
+        clashes=np.zeros(count, np.bool_),
         solution=np.zeros(count, np.int64),
         guide=np.zeros(count, np.int64) if guide is None else guide,
         registers=np.array([0, 0, 0, 0, -1, _RUNNING]),
@@ -147,18 +152,14 @@ def descend(graph: FactorGraph, links: Links, dual: Dual, search: _Search, floor
                     registers[_STATUS] = _FOUND
                     search.bounds[depth] = IMPOSSIBLE
                     break
-        if variable >= 0:
+        take = variable >= 0
+        if take:
             search.variable[depth], search.state[depth] = variable, search.solution[variable]
             search.trail_mark[depth], search.bounds[depth + 1] = registers[_TRAIL], search.bounds[depth]
             registers[_DEPTH] = depth + 1
-            registers[_EPOCH] += 1
-            _decide(graph, links, dual, search, depth, True, floor)
-            if search.bounds[depth + 1] == IMPOSSIBLE:
-                registers[_LAST_FAILED] = variable
-            elif registers[_LAST_FAILED] == variable:
-                registers[_LAST_FAILED] = -1
         elif depth == 0:
             registers[_STATUS] = _EXHAUSTED
+            break
         else:
             depth = registers[_DEPTH] = depth - 1
             for place in range(registers[_TRAIL] - 1, search.trail_mark[depth] - 1, -1):
@@ -167,8 +168,12 @@ def descend(graph: FactorGraph, links: Links, dual: Dual, search: _Search, floor
                 if cell < dual.top_start:
                     search.before[cell] = search.trail_value[place]
             registers[_TRAIL] = search.trail_mark[depth]
-            registers[_EPOCH] += 1
-            _decide(graph, links, dual, search, depth, False, floor)
+        registers[_EPOCH] += 1
+        _decide(graph, links, dual, search, depth, take, floor)
+        if take and search.bounds[depth + 1] == IMPOSSIBLE:
+            registers[_LAST_FAILED] = variable
+        elif take and registers[_LAST_FAILED] == variable:
+            registers[_LAST_FAILED] = -1
     return float(search.work[0] - work_before)
 
 
@@ -210,16 +215,17 @@ def _propagate(
         first, end = graph.scope_start[factor], graph.scope_start[factor + 1]
         if search.saved_at[len(graph.sizes) + factor] != registers[_EPOCH]:
             search.saved_at[len(graph.sizes) + factor] = registers[_EPOCH]
-            _save(dual, search, dual.given_start[first], dual.given_start[end])
+            _save(dual, search, dual.shift_start[first], dual.shift_start[end])
+            _save(dual, search, dual.shift_start[-1] + factor, dual.shift_start[-1] + factor + 1)
         for variable in graph.scope[first:end]:
             _save_variable(links, dual, search, variable)
         bound = shift_table(graph, links, dual, factor, bound, floor)
         search.work[0] += graph.table_start[factor + 1] - graph.table_start[factor]
-        search.work[0] += 15 * (dual.given_start[end] - dual.given_start[first])
+        search.work[0] += 15 * (dual.shift_start[end] - dual.shift_start[first])
         slack = bound - floor if floor > IMPOSSIBLE else _MOST_MARGIN
         for variable in graph.scope[first:end]:
             if bound == IMPOSSIBLE:
-                search.failures[variable] += 1
+                search.failures[variable] += _FAILURE_WEIGHT
             else:
                 deaths |= _spread(links, dual, search, variable, factor, _WORTH_SPREADING * slack)
         if front == round_end:
@@ -233,7 +239,7 @@ def _propagate(
 def _spread(links: Links, dual: Dual, search: _Search, variable: int, source: int, threshold: float) -> bool:
     """Queue a variable's other tables if it has changed enough. Returns whether one of its states died."""
     first, end = links.state_start[variable], links.state_start[variable + 1]
-    died, least, greatest = False, np.inf, -np.inf
+    died, least, greatest, settled = False, np.inf, -np.inf, dual.cells[dual.shift_start[-1] :]
     for state in range(first, end):
         if dual.cells[state] > IMPOSSIBLE:
             change = dual.cells[state] - search.before[state]
@@ -244,7 +250,7 @@ def _spread(links: Links, dual: Dual, search: _Search, variable: int, source: in
         for state in range(first, end):
             search.before[state] = dual.cells[state]
         for factor in links.factor[links.start[variable] : links.start[variable + 1]]:
-            if factor != source and not search.queued[factor]:
+            if factor != source and not search.queued[factor] and not settled[factor]:
                 search.queued[factor] = True
                 search.queue[search.registers[_QUEUED]] = factor
                 search.registers[_QUEUED] = (search.registers[_QUEUED] + 1) % len(search.queue)
@@ -272,24 +278,26 @@ def _save(dual: Dual, search: _Search, first: int, end: int) -> None:
 @inner
 def _choose(graph: FactorGraph, links: Links, dual: Dual, search: _Search) -> int:
     """The variable to branch on, or -1 if the best states together reach the node's bound or are forced."""
-    cells, solution, clash = dual.cells, search.solution, search.clash
+    cells, solution, clashes = dual.cells, search.solution, search.clashes
     for variable in range(len(graph.sizes)):
         unaries, best = cells[links.state_start[variable] :], search.guide[variable]
         for state in range(graph.sizes[variable]):
             if unaries[state] > unaries[best] + _NEGLIGIBLE:
                 best = state
-        solution[variable], clash[variable] = best, 0.0
+        solution[variable], clashes[variable] = best, False
     for factor in range(1, len(graph.scope_start) - 1):
+        if cells[dual.shift_start[-1] + factor]:
+            continue
         remainder = graph.values[entry_at(graph, factor, solution)]
         for position in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
-            remainder -= cells[dual.given_start[position] + solution[graph.scope[position]]]
+            remainder += cells[dual.shift_start[position] + solution[graph.scope[position]]]
         if remainder < -_NEGLIGIBLE:
             for variable in graph.scope[graph.scope_start[factor] : graph.scope_start[factor + 1]]:
-                clash[variable] += min(-remainder, _MOST_MARGIN)
+                clashes[variable] = True
     search.work[0] += 4 * len(graph.scope) + 2 * dual.top_start
     chosen, highest = -1, 0.0
     for variable in range(len(graph.sizes)):
-        if clash[variable] > 0 or variable == search.registers[_LAST_FAILED]:
+        if clashes[variable] or variable == search.registers[_LAST_FAILED]:
             live = 0
             for unary in cells[links.state_start[variable] : links.state_start[variable + 1]]:
                 live += unary > IMPOSSIBLE

@@ -7,8 +7,8 @@ from overmind.engines.reduction.core import Core
 from overmind.engines.reduction.shifting import Shifts
 from overmind.engines.tables import IMPOSSIBLE, TOLERANCE
 
-_FIRST_SWEEPS = 10
-_CONVERGED = 0.02  # share of the gap that doubling the sweeps would close at the present pace
+_FIRST_ROUNDS = 5
+_CONVERGED = 0.02  # share of the gap that the later half of the rounds has closed
 _GROWTH = 2.5  # of the work from one pass of a deepening search to the next
 
 
@@ -19,16 +19,16 @@ class Prover(CoreEngine):
         """Carry the job's cost shifting on until it stops paying, and share the result."""
         shared = self.problem.shifts
         shifts = shared.copy() if shared is not None and shared.core is core else Shifts.none(core)
-        sweeps = max(1, min(20, int(STEP_WORK / shifts.sweep_work)))
+        rounds = max(1, min(5, int(STEP_WORK / shifts.round_work)))
         while True:
-            shifts.ascend(sweeps, self.best_score() - TOLERANCE)
+            shifts.ascend(rounds, self.best_score() - TOLERANCE)
             self.prove(shifts.bound)
             if shifts.bound > IMPOSSIBLE:
                 self.exclude(core, shifts.dead)
-            yield sweeps * shifts.sweep_work
+            yield rounds * shifts.round_work
             gap = shifts.bound - self.best_score()
-            stalled = not shifts.last_drop * shifts.sweeps > _CONVERGED * gap
-            if not gap > TOLERANCE or (shifts.sweeps >= _FIRST_SWEEPS and stalled) or self.outdated(core):
+            stalled = not shifts.recent_drop > _CONVERGED * gap
+            if not gap > TOLERANCE or (len(shifts.lowest) >= _FIRST_ROUNDS and stalled) or self.outdated(core):
                 break
         self.problem.shifts = shifts.copy()
         return shifts

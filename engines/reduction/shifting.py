@@ -5,7 +5,7 @@ first update a table's remainder peaks at zero, so the bound is the sum of the v
 unary values, and a state whose unary value lies too far down can be in no optimum.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +17,16 @@ from overmind.models.graph import MAX_ARITY, FactorGraph, Flags, Floats, Ints, s
 
 
 class Dual(NamedTuple):
-    """`cells` holds each state's unary value, then each variable's best, then what each table has given."""
+    """All that a search must restore is in `cells`.
+
+    It holds each state's unary value; from `top_start`, each variable's best; from `shift_start[0]`,
+    what is added to each table for each state; and from `shift_start[-1]`, a one for each table that is
+    settled: it has one free variable at most, to which it has given all it had.
+    """
 
     cells: Floats
     top_start: int
-    given_start: Ints  # by position in the graph's `scope`
+    shift_start: Ints  # by position in the graph's `scope`
     marginals: Floats  # scratch, laid out like one table's part of `cells`
     counters: Ints  # scratch
 
@@ -32,21 +37,24 @@ class Shifts:
 
     core: Core
     dual: Dual
+    previous: Floats  # the cells before the last coast
     bound: float = np.inf
-    sweeps: int = 0
-    last_drop: float = np.inf
+    lowest: list[float] = field(default_factory=list)  # the least bound so far, after each round
+    streak: int = 0
 
     @classmethod
     def none(cls, core: Core) -> "Shifts":
         states = len(core.origins)
-        given_start = starts_of(core.graph.sizes[core.graph.scope]) + states + core.count
-        widest = int(np.diff(given_start[core.graph.scope_start]).max())
+        shift_start = starts_of(core.graph.sizes[core.graph.scope]) + states + core.count
+        widest = int(np.diff(shift_start[core.graph.scope_start]).max())
         counters = np.zeros(2 * MAX_ARITY, np.int64)
-        return cls(core, Dual(np.zeros(given_start[-1]), states, given_start, np.empty(widest), counters))
+        cells = np.zeros(shift_start[-1] + len(core.graph.table_start))
+        return cls(core, Dual(cells, states, shift_start, np.empty(widest), counters), cells.copy())
 
     def copy(self) -> "Shifts":
-        cells, top_start, given_start, marginals, counters = self.dual
-        return replace(self, dual=Dual(cells.copy(), top_start, given_start, marginals.copy(), counters.copy()))
+        cells, top_start, shift_start, marginals, counters = self.dual
+        dual = Dual(cells.copy(), top_start, shift_start, marginals.copy(), counters.copy())
+        return replace(self, dual=dual, previous=self.previous.copy(), lowest=self.lowest.copy())
 
     @property
     def unaries(self) -> Floats:
@@ -57,15 +65,28 @@ class Shifts:
         return self.unaries == IMPOSSIBLE
 
     @property
-    def sweep_work(self) -> float:
-        return 1.0 * len(self.core.graph.values) + 10.0 * len(self.dual.cells)
+    def round_work(self) -> float:
+        return 3.0 * len(self.core.graph.values) + 20.0 * len(self.dual.cells) + 5000
 
-    def ascend(self, sweeps: int, floor: float) -> None:
-        """Update every table `sweeps` times, and kill states that cannot reach `floor`."""
-        before = self.bound
-        self.bound = sweep(self.core.graph, self.core.links, self.dual, self.bound, floor, sweeps)
-        self.last_drop = (before - self.bound) / sweeps
-        self.sweeps += sweeps
+    @property
+    def recent_drop(self) -> float:
+        """Of the bound, over the later half of the rounds."""
+        return self.lowest[len(self.lowest) // 2] - self.lowest[-1]
+
+    def ascend(self, rounds: int, floor: float) -> None:
+        """Update every table there and back `rounds` times, and kill states that cannot reach `floor`.
+
+        Plain updates zigzag for thousands of sweeps on tables full of zeros. So each round first coasts
+        on in the direction of the last, ever further, until the bound rises (O'Donoghue and Candes 2015).
+        """
+        for _ in range(rounds):
+            coast(self.dual.cells, self.previous, self.streak / (self.streak + 3))
+            bound = sweep(self.core.graph, self.core.links, self.dual, floor)
+            self.streak = self.streak + 1 if bound <= self.bound else 0
+            self.bound = bound
+            self.lowest.append(min([bound, *self.lowest[-1:]]))
+            if bound == IMPOSSIBLE:
+                break
 
     def remainder(self) -> FactorGraph:
         """What is left in the tables. With `unaries` it adds up to the core."""
@@ -73,12 +94,22 @@ class Shifts:
 
 
 @inner
-def sweep(graph: FactorGraph, links: Links, dual: Dual, bound: float, floor: float, sweeps: int) -> float:
-    factors = len(graph.scope_start) - 1
-    for number in range(sweeps):
+def coast(cells: Floats, previous: Floats, momentum: float) -> None:
+    for cell in range(len(cells)):
+        present = cells[cell]
+        if present > IMPOSSIBLE:
+            cells[cell] += momentum * (present - previous[cell])
+        previous[cell] = present
+
+
+@inner
+def sweep(graph: FactorGraph, links: Links, dual: Dual, floor: float) -> float:
+    factors, bound = len(graph.scope_start) - 1, 0.0
+    for back in range(2):
         for place in range(1, factors):
-            factor = factors - place if number % 2 else place
-            bound = shift_table(graph, links, dual, factor, bound, floor)
+            # Until every table has been updated, `bound` bounds nothing and must kill no state.
+            factor, known_floor = (factors - place, floor) if back else (place, IMPOSSIBLE)
+            bound = shift_table(graph, links, dual, factor, bound, known_floor)
             if bound == IMPOSSIBLE:
                 return bound
         bound = graph.values[0]
@@ -89,64 +120,76 @@ def sweep(graph: FactorGraph, links: Links, dual: Dual, bound: float, floor: flo
 
 @inner
 def shift_table(graph: FactorGraph, links: Links, dual: Dual, factor: int, bound: float, floor: float) -> float:
-    """Share a table's max-marginals equally among its free variables.
+    """Share a table's max-marginals equally among its free variables, and, if they are two, let each take what is left.
 
+    That handshake (Tourani et al. 2018) keeps a variable's preferences from being diluted over its tables.
     Returns the new bound, or minus infinity if nothing reaches `floor`; the dual is then left half updated.
     """
     cells, first, end = dual.cells, graph.scope_start[factor], graph.scope_start[factor + 1]
-    base, free = dual.given_start[first], 0
+    base, choices, free = dual.shift_start[first], dual.counters[MAX_ARITY:], 0
     for position in range(first, end):
-        variable, given = graph.scope[position], dual.given_start[position]
+        variable, shifts = graph.scope[position], cells[dual.shift_start[position] :]
         unaries, live = cells[links.state_start[variable] :], 0
         bound -= cells[dual.top_start + variable]
-        # Until the second loop, `given` holds what the state has from all other tables.
         for state in range(graph.sizes[variable]):
-            cells[given + state] = unaries[state] - cells[given + state]
-            dual.marginals[given - base + state] = IMPOSSIBLE
+            shifts[state] += unaries[state]
             live += unaries[state] > IMPOSSIBLE
-        dual.counters[MAX_ARITY + position - first] = live
+        choices[position - first] = live
         free += live > 1
     peak = _max_marginals(graph, dual, factor)
     if peak == IMPOSSIBLE or bound + peak < floor:
         return IMPOSSIBLE
     for position in range(first, end):
-        variable, given = graph.scope[position], dual.given_start[position]
-        unaries = cells[links.state_start[variable] :]
-        share = 1 / (end - first) if free == 0 else (dual.counters[MAX_ARITY + position - first] > 1) / free
+        variable, shifts = graph.scope[position], cells[dual.shift_start[position] :]
+        unaries, marginals = cells[links.state_start[variable] :], dual.marginals[dual.shift_start[position] - base :]
+        share = 1 / (end - first) if free == 0 else (choices[position - first] > 1) / free
         for state in range(graph.sizes[variable]):
-            marginal = dual.marginals[given - base + state]
-            if marginal == IMPOSSIBLE or bound + marginal < floor:
-                unaries[state], cells[given + state] = IMPOSSIBLE, 0.0
+            if marginals[state] == IMPOSSIBLE or bound + marginals[state] < floor:
+                unaries[state] = shifts[state] = IMPOSSIBLE
             else:
-                unaries[state] = marginal * share
-                cells[given + state] = unaries[state] - cells[given + state]
+                unaries[state] = marginals[state] * share
+                shifts[state] -= unaries[state]
         cells[dual.top_start + variable] = peak * share
+    for position in range(first, end):
+        if free == 2 and choices[position - first] > 1:
+            _max_marginals(graph, dual, factor)
+            unaries, shifts = cells[links.state_start[graph.scope[position]] :], cells[dual.shift_start[position] :]
+            for state in range(graph.sizes[graph.scope[position]]):
+                left = dual.marginals[dual.shift_start[position] - base + state]
+                if left > IMPOSSIBLE:
+                    unaries[state] += left
+                    shifts[state] -= left
+    for cell in range(base, dual.shift_start[end]):
+        cells[cell] = 0.0 if cells[cell] == IMPOSSIBLE else cells[cell]
+    cells[dual.shift_start[-1] + factor] = free <= 1
     return bound + peak
 
 
 @inner
 def _max_marginals(graph: FactorGraph, dual: Dual, factor: int) -> float:
-    """Of a table plus what its variables bring to it. Returns the greatest."""
+    """Of a table with its shifts added. Returns the greatest."""
     first, last = graph.scope_start[factor], graph.scope_start[factor + 1] - 1
-    base, size = dual.given_start[first], graph.sizes[graph.scope[last]]
-    brought, marginals, digits = dual.cells[base:], dual.marginals, dual.counters
-    last_brought, last_marginals = (
-        dual.cells[dual.given_start[last] :],
-        marginals[dual.given_start[last] - base :],
+    base, size = dual.shift_start[first], graph.sizes[graph.scope[last]]
+    shifts, marginals, digits = dual.cells[base:], dual.marginals, dual.counters
+    last_shifts, last_marginals = (
+        dual.cells[dual.shift_start[last] :],
+        marginals[dual.shift_start[last] - base :],
     )
+    for place in range(dual.shift_start[last + 1] - base):
+        marginals[place] = IMPOSSIBLE
     peak = IMPOSSIBLE
     for row in range(graph.table_start[factor], graph.table_start[factor + 1], size):
         lead = 0.0
         for position in range(first, last):
-            lead += brought[dual.given_start[position] - base + digits[position - first]]
+            lead += shifts[dual.shift_start[position] - base + digits[position - first]]
         if lead > IMPOSSIBLE:
             values, row_peak = graph.values[row:], IMPOSSIBLE
             for state in range(size):
-                total = lead + values[state] + last_brought[state]
+                total = lead + values[state] + last_shifts[state]
                 last_marginals[state] = total if total > last_marginals[state] else last_marginals[state]
                 row_peak = total if total > row_peak else row_peak
             for position in range(first, last):
-                place = dual.given_start[position] - base + digits[position - first]
+                place = dual.shift_start[position] - base + digits[position - first]
                 marginals[place] = row_peak if row_peak > marginals[place] else marginals[place]
             peak = row_peak if row_peak > peak else peak
         for position in range(last - 1, first - 1, -1):
@@ -168,6 +211,6 @@ def remaining_values(graph: FactorGraph, dual: Dual) -> Floats:
         for entry in range(graph.table_start[factor], graph.table_start[factor + 1]):
             values[entry] = graph.values[entry]
             for axis in range(arity):
-                values[entry] -= dual.cells[dual.given_start[first + axis] + digits[axis]]
+                values[entry] += dual.cells[dual.shift_start[first + axis] + digits[axis]]
             advance(digits, limits, arity)
     return values
