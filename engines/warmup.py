@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from overmind.engines.problem import Problem
 from overmind.models.findings import Findings, Solution, Task, pack_solution
 from overmind.models.graph import FactorGraph, build_graph
 
-TYPICAL_SPEED = 5e8
+TYPICAL_SPEED = 7e8
 """Work per second, until a host has measured its own."""
 
 _WARMING_WORK = 6e6
@@ -25,6 +25,11 @@ def _frustrated_graph(count: int) -> FactorGraph:
     """A complete graph with one pendant: simplification has something to do, yet cannot solve it."""
     scopes = [*combinations(range(count), 2), (0, count)]
     return build_graph([2] * (count + 1), scopes, list(np.random.default_rng(0).random((len(scopes), 2, 2))))
+
+
+def _hub_graph(hubs: int = 14, followers: int = 60) -> FactorGraph:
+    scopes = list(product(range(hubs), range(hubs, hubs + followers)))
+    return build_graph([2] * (hubs + followers), scopes, list(np.random.default_rng(0).random((len(scopes), 2, 2))))
 
 
 @cache
@@ -47,8 +52,7 @@ def warm_engines(engines: Iterable[type[Engine]]) -> None:
 
 
 def _warm(engine_type: type[Engine]) -> None:
-    graph = _frustrated_graph(16)
-    for parents in (0, 3):
+    for graph, parents in ((_frustrated_graph(16), 0), (_frustrated_graph(16), 3), (_hub_graph(), 0)):
         problem = Problem(graph, np.ones(graph.sizes.sum(), np.bool_))
         starts = np.random.default_rng(0).integers(2, size=(parents, len(graph.sizes)))
         problem.merge(

@@ -13,7 +13,7 @@ from overmind.agents.control.factors import Factors
 _FADING = 2.0
 _YOUNGEST = 0.003  # added to the age, so that the first reports do not fade at once
 _PROMISE_CREDIT = 0.15
-_TRIAL_CREDIT = 0.4  # for an engine that has not yet had the time to show what it can do
+_TRIAL_CREDIT = 0.6  # for an engine that has not yet had the time to show what it can do
 _TRIAL_STARTS = 2.0
 _LASTING_CREDIT = 0.1  # in a stall, for the engines that raised the answer last
 _TELLING_SHARE = 0.5  # of the gap: a bound that has lately fallen this far earns full credit
@@ -75,7 +75,7 @@ class Ledger:
             credit += min(1.0, (account.lowered / gap / _TELLING_SHARE) ** 2)
             start = 0.0 if account.started else account.start_time
             if account.lifetime < _TRIAL_STARTS * account.start_time:
-                credit += _TRIAL_CREDIT * (0.5 + account.promise)
+                credit += _TRIAL_CREDIT * (0.1 + account.promise)
             rate = (credit + _PROMISE_CREDIT * account.promise) / (account.spent + start + interval / 100)
             if account.certain and 0 < account.due <= time_left:
                 last_chance = time_left < 3 * account.due

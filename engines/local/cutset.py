@@ -17,9 +17,9 @@ from overmind.engines.elimination.execute import decode, load, new_arena, run_st
 from overmind.engines.elimination.order import Rule, greedy_order
 from overmind.engines.elimination.plan import make_plan
 from overmind.engines.local.crossover import cross
-from overmind.engines.local.tuning import Dial
 from overmind.engines.local.landscape import softened, typical_spread
 from overmind.engines.local.searcher import LocalSearcher, grow_region
+from overmind.engines.local.tuning import Dial
 from overmind.engines.reduction.core import Core
 from overmind.engines.tables import TOLERANCE, Links, score
 from overmind.engines.traits import Traits
@@ -32,11 +32,18 @@ class Cutset(LocalSearcher):
     """Each trial heats a region and cools it again. A line of trials that has stalled gives way to a fresh one."""
 
     name = "cutset"
-    defaults: ClassVar[Mapping[str, float]] = {"width": 10, "heat": 0.16, "region": 1500, "steps": 20, "penalty": 3, "patience": 6}
+    defaults: ClassVar[Mapping[str, float]] = {
+        "width": 10,
+        "heat": 0.16,
+        "region": 1500,
+        "steps": 20,
+        "penalty": 3,
+        "patience": 6,
+    }
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
-        promise = 0.6 if traits.degree < 10 else 0.05
+        promise = 0.05 if traits.degree > 10 else 0.8 if traits.zero_share > 0.2 else 0.2
         return Prior(promise, start_work=1000.0 * traits.links, memory=3 * traits.size)
 
     def search_core(self, core: Core) -> Iterator[float]:

@@ -73,7 +73,7 @@ class AndOr(Minibucket):
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
-        promise = 0.4 if traits.variables < 3000 and traits.degree < 10 else 0.05
+        promise = 0.05 if traits.degree > 10 else 0.35 if traits.variables < 3000 else 0.15
         return Prior(promise, Minibucket.prior(traits).start_work, memory=6 * traits.size)
 
     def table_memory(self) -> float:
@@ -186,9 +186,7 @@ def start_pass(frames: _Frames, node: int, budget: float) -> None:
 
 
 @inner
-def explore(
-    plan: Plan, arena: Floats, tree: _Tree, frames: _Frames, cache: _Cache
-) -> float:
+def explore(plan: Plan, arena: Floats, tree: _Tree, frames: _Frames, cache: _Cache) -> float:
     """Go on with a pass. It ends with the top node's least loss, or a lower bound if that is over budget."""
     node, action, exact = frames.registers[_NODE], frames.registers[_ACTION], frames.registers[_EXACT] != 0
     loss, work, child = frames.totals[0], frames.totals[1], -1

@@ -58,7 +58,7 @@ class Branch(Prover):
     @staticmethod
     def prior(traits: Traits) -> Prior:
         promise = 0.3 if traits.variables < 3000 or traits.zero_share > 0.1 else 0.05
-        return Prior(promise, start_work=20.0 * traits.entries + 200.0 * traits.links, memory=8 * traits.size)
+        return Prior(promise, start_work=8.0 * traits.entries + 200.0 * traits.links, memory=8 * traits.size)
 
     def search_core(self, core: Core) -> Iterator[float]:
         self._failures = np.ones(core.count)

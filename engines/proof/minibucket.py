@@ -36,7 +36,7 @@ class Minibucket(Prover):
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
-        return Prior(0.03, start_work=20.0 * traits.entries + 500.0 * traits.links, memory=4 * traits.size)
+        return Prior(0.03, start_work=20.0 * traits.entries + 1000.0 * traits.links, memory=4 * traits.size)
 
     def search_core(self, core: Core) -> Iterator[float]:
         orders = OrderSearch(core, _WIDEST_ORDER, self.random)
