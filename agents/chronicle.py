@@ -44,5 +44,5 @@ def _after(known: list[Entry], offered: tuple[Entry, ...]) -> tuple[Entry, ...]:
 
 def _thinned(entries: list[Entry]) -> list[Entry]:
     while len(entries) > HISTORY_LENGTH:
-        entries = [*entries[:-1:2], entries[-1]]
+        entries = entries[:-1:2] + entries[-1:]
     return entries

@@ -8,9 +8,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from overmind.agents.agent import Agent, new_address
+from overmind.agents.dossier import Dossier
 from overmind.agents.inquiry import Inquiry
 from overmind.agents.pacing import slice_seconds
 from overmind.agents.shelf import Shelf
@@ -25,15 +27,19 @@ from overmind.broker.messages import (
     Grant,
     ModelData,
     News,
+    Reason,
     Roster,
     SliceReport,
 )
-from overmind.engines.direct import Planner
+from overmind.engines.profile import Profile
 from overmind.engines.registry import Library
 from overmind.models.errors import InputError, OvermindError
 from overmind.models.findings import Findings
+from overmind.models.form import Reading
+from overmind.models.knowledge.base import KnowledgeBase
 from overmind.models.logs import get_logger
-from overmind.models.network import Network
+from overmind.models.model import Model
+from overmind.models.posing import reading_of
 
 _CHECKPOINT_SECONDS = 0.1
 _FEW_SLOTS = 4  # with more, decisions and news are spaced out, so that traffic stays linear in the slots
@@ -47,17 +53,30 @@ class _Job:
     checkpoint_at: float
     steer_at: float = 0.0
     must_steer: bool = False
-    changed: bool = False  # the board, since the last checkpoint
     unsent: list[Findings] = field(default_factory=list)
     briefed: set[str] = field(default_factory=set)  # producers that have had the whole board
 
 
+class _Encoded(NamedTuple):
+    model: Model
+    error: Exception | None = None
+
+
+def _encode(model: Model, reading: Reading) -> _Encoded:
+    try:
+        model.form(reading)
+    except Exception as error:
+        return _Encoded(model, error)
+    return _Encoded(model)
+
+
 class Consumer(Agent):
-    def __init__(self, library: Library, host: str, address: str | None = None) -> None:
-        super().__init__(address or new_address("consumer"))
-        self._library, self._host = library, host
+    def __init__(self, library: Library, profile: Profile, host: str) -> None:
+        super().__init__(new_address("consumer"))
+        self._library, self._profile, self._host = library, profile, host
         self._shelf = Shelf()
-        self._planners: WeakKeyDictionary[Network, Planner] = WeakKeyDictionary()
+        self._dossiers: WeakKeyDictionary[Model, Dossier] = WeakKeyDictionary()
+        self._encoding: set[str] = set()  # digests
         self._awaiting_model: dict[str, Assign] = {}
         self._jobs: dict[str, _Job] = {}
         self._ended: dict[str, Done | Failed] = {}
@@ -69,7 +88,14 @@ class Consumer(Agent):
             case SliceReport() | Grant() if job := self._jobs.get(event.job):
                 if job.inquiry.order.epoch == event.epoch:
                     self._guarded(event, partial(self._hear, job, event, now))
-            case ModelData(model=model):
+            case _Encoded(model, error) if error is not None:
+                self._encoding.discard(model.digest)
+                for order in [order for order in self._awaiting_model.values() if order.model == model.digest]:
+                    del self._awaiting_model[order.job]
+                    self._fail(order, error)
+            case ModelData(model=model) | _Encoded(model):
+                if isinstance(event, _Encoded):
+                    self._encoding.discard(model.digest)
                 self._shelf.put(model)
                 for order in [order for order in self._awaiting_model.values() if order.model == model.digest]:
                     self._take(order, now)
@@ -78,14 +104,14 @@ class Consumer(Agent):
         self.wake(now)
 
     def on_beat(self, now: float) -> None:
-        for order in self._awaiting_model.values():
-            self._shelf.fetch(order.model, self.address, now, self.send)
+        for digest in {order.model for order in self._awaiting_model.values()} - self._encoding:
+            self._shelf.fetch(digest, self.address, now, self.send)
         for job in self._jobs.values():
             if job.inquiry.steering is not None:
-                job.changed = True
+                job.inquiry.unsaved = True
                 self._checkpoint(job, now)
                 self.send(OVERSEER, job.inquiry.tasks(now))
-                self._tell(job, job.inquiry.board.findings())
+                self._tell(job, job.inquiry.board.shared())
         orders = [*self._awaiting_model.values(), *(job.inquiry.order for job in self._jobs.values())]
         known = {message.job: message.epoch for message in (*orders, *self._ended.values())}
         self.send(OVERSEER, ConsumerAlive(address=self.address, jobs=known, leaving=self.draining))
@@ -98,29 +124,37 @@ class Consumer(Agent):
         try:
             step()
         except Exception as error:
-            if not isinstance(error, OvermindError):
-                log.exception("job failed", job=about.job)
-            message = str(error) if isinstance(error, OvermindError) else f"The job failed: {error!r}"
-            reason = "input" if isinstance(error, InputError) else "failed"
-            self._end(Failed(job=about.job, epoch=about.epoch, reason=reason, message=message))
+            self._fail(about, error)
+
+    def _fail(self, about: AboutJob, error: Exception) -> None:
+        if not isinstance(error, OvermindError):
+            log.error("job failed", job=about.job, exc_info=error)
+        message = str(error) if isinstance(error, OvermindError) else f"The job failed: {error!r}"
+        reason: Reason = "input" if isinstance(error, InputError) else "failed"
+        self._end(Failed(job=about.job, epoch=about.epoch, reason=reason, message=message))
 
     def _take(self, order: Assign, now: float) -> None:
         if (ended := self._ended.get(order.job)) and ended.epoch == order.epoch:
             self.send(OVERSEER, ended)
         elif (job := self._jobs.get(order.job)) and job.inquiry.order.epoch >= order.epoch:
             job.inquiry.cancelled |= order.cancelled
-        elif model := self._shelf.get(order.model):
+        elif (model := self._shelf.get(order.model)) is None:
+            self._awaiting_model[order.job] = order
+            self._shelf.fetch(order.model, self.address, now, self.send)
+        elif isinstance(model, KnowledgeBase) and not model.is_encoded(reading := reading_of(order.query)):
+            self._awaiting_model[order.job] = order
+            if model.digest not in self._encoding:  # it can take seconds, and heartbeats must go on
+                self._encoding.add(model.digest)
+                self.offload("encoding", partial(_encode, model, reading))
+        else:
             self._awaiting_model.pop(order.job, None)
             self._ended.pop(order.job, None)
             self._guarded(order, partial(self._begin, order, model, now))
-        else:
-            self._awaiting_model[order.job] = order
-            self._shelf.fetch(order.model, self.address, now, self.send)
 
-    def _begin(self, order: Assign, model: Network, now: float) -> None:
-        if model not in self._planners:
-            self._planners[model] = Planner(model.graph)
-        inquiry = Inquiry(order, model, self._planners[model], self._library, self._host, now)
+    def _begin(self, order: Assign, model: Model, now: float) -> None:
+        if model not in self._dossiers:
+            self._dossiers[model] = Dossier(self._profile)
+        inquiry = Inquiry(order, model, self._dossiers[model], self._library, self._host, now)
         self._jobs[order.job] = _Job(inquiry, checkpoint_at=now + _CHECKPOINT_SECONDS)
         if inquiry.ending(now) is None:
             self.send(OVERSEER, inquiry.tasks(now))
@@ -135,12 +169,11 @@ class Consumer(Agent):
             job.steer_at = now
             return
         news = inquiry.absorb(message, now)
-        job.changed |= bool(news.solutions) or news.bound < math.inf
         if news.solutions or news.excluded:
             job.unsent.append(news)
         if message.slot.producer not in job.briefed:
             job.briefed.add(message.slot.producer)
-            self._tell(job, inquiry.board.findings(), only=message.slot.producer)
+            self._tell(job, inquiry.board.shared(), only=message.slot.producer)
 
     def _advance(self, job: _Job, now: float) -> None:
         inquiry, order = job.inquiry, job.inquiry.order
@@ -150,7 +183,7 @@ class Consumer(Agent):
         assert inquiry.steering is not None
         if job.must_steer and now >= job.steer_at:
             if job.unsent:
-                self._tell(job, job.unsent[0] if len(job.unsent) == 1 else inquiry.board.findings())
+                self._tell(job, job.unsent[0] if len(job.unsent) == 1 else inquiry.board.shared())
             if inquiry.steer(now):
                 self.send(OVERSEER, inquiry.tasks(now))
             slots = len(inquiry.steering.placed)
@@ -170,12 +203,12 @@ class Consumer(Agent):
 
     def _checkpoint(self, job: _Job, now: float) -> None:
         inquiry, order = job.inquiry, job.inquiry.order
-        findings = inquiry.board.findings(most_solutions=1) if job.changed else None
+        findings = inquiry.board.saved() if inquiry.unsaved else None
         self.send(
             OVERSEER,
             Checkpoint(job=order.job, epoch=order.epoch, progress=inquiry.progress(now), findings=findings),
         )
-        job.changed, job.checkpoint_at = False, now + _CHECKPOINT_SECONDS
+        inquiry.unsaved, job.checkpoint_at = False, now + _CHECKPOINT_SECONDS
 
     def _end(self, outcome: Done | Failed) -> None:
         self._jobs.pop(outcome.job, None)

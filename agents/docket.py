@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from overmind.agents.chronicle import Chronicle
 from overmind.agents.journal import Entry, Outcome
 from overmind.broker.messages import Assign, Checkpoint, Done, Lease, Slot, Tasks
-from overmind.models.result import History, Progress, Result
+from overmind.models.result import AnyResult, History, Progress, Result
 from overmind.models.service import JobState, JobSummary
 
 
@@ -14,6 +14,7 @@ class Docket:
     entry: Entry
     fresh: bool = False  # no consumer has had it under its present epoch
     consumer: str | None = None
+    payoffs: dict[str, float] = field(default_factory=dict)
     assigned_at: float = 0.0
     watchers: dict[tuple[str, str], float] = field(default_factory=dict)  # address and request id, to when heard
     history: Chronicle = field(default_factory=Chronicle)
@@ -50,6 +51,7 @@ class Docket:
             cancelled=entry.cancelled,
             seconds=entry.seconds,
             findings=entry.findings,
+            payoffs=self.payoffs,
             history=History(**self.history.fields()) if self.history else entry.history,
         )
 
@@ -65,7 +67,7 @@ class Docket:
             epoch=tasks.epoch,
             consumer=self.consumer,
             model=self.entry.digest,
-            allowed=tasks.allowed,
+            goal=tasks.goal,
             seconds=tasks.seconds + elapsed,
             seconds_left=tasks.seconds_left - elapsed,
             job_slots=len(self.slots),
@@ -82,14 +84,14 @@ class Docket:
     def final_summary(self, outcome: Outcome) -> JobSummary:
         return self.summary("finished", outcome.result) if isinstance(outcome, Done) else self.summary("failed")
 
-    def summary(self, state: JobState, result: Result | None = None) -> JobSummary:
-        latest = result or self.latest or Progress()
+    def summary(self, state: JobState, result: AnyResult | None = None) -> JobSummary:
+        latest = result if isinstance(result, Result) else self.latest or Progress()
         return JobSummary(
             job=self.entry.job,
             model=self.entry.title,
             state=state,
             priority=self.entry.question.query.priority,
-            seconds=latest.seconds,
+            seconds=(result or latest).seconds,
             log10_probability=latest.log10_probability,
             log10_upper_bound=latest.log10_upper_bound,
             status=result.status if result else None,

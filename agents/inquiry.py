@@ -3,18 +3,20 @@
 import math
 import time
 from collections import defaultdict
+from functools import partial
 
 from overmind.agents.chronicle import Chronicle
+from overmind.agents.dossier import Dossier
 from overmind.agents.steering import Steering
 from overmind.broker.messages import Assign, Need, SliceReport, Tasks
-from overmind.engines.board import Board
-from overmind.engines.direct import Planner
-from overmind.engines.registry import Library, engines_for
-from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, score
+from overmind.engines.boards.choice import scoreboard_for
+from overmind.engines.registry import Library, entrants_for
+from overmind.engines.tables import TOLERANCE
 from overmind.models.errors import InputError, ServiceError
-from overmind.models.findings import Findings, pack_flags
-from overmind.models.network import Network
-from overmind.models.result import Ending, Improvement, Progress, Result, Status, Tightening
+from overmind.models.findings import Findings
+from overmind.models.model import Model
+from overmind.models.posing import pose
+from overmind.models.result import AnyResult, Ending, Improvement, Progress, Tightening
 
 _EARLIEST_TIME_COST = 0.05  # seconds of engines' work; any sooner and their pace is unknown
 _FIRST_ANSWER_GAIN = 1.0
@@ -23,32 +25,35 @@ _FIRST_ANSWER_GAIN = 1.0
 class Inquiry:
     """A quick query is answered by the constructor, and never gets any steering."""
 
-    def __init__(
-        self, order: Assign, model: Network, planner: Planner, library: Library, host: str, now: float
-    ) -> None:
-        self.order, self.model, self.query = order, model, order.query
+    def __init__(self, order: Assign, model: Model, dossier: Dossier, library: Library, host: str, now: float) -> None:
+        self.order, self.query = order, order.query
         self.cancelled = order.cancelled
-        self._host = host
+        self.unsaved = False
+        """Whether the board has changed since the consumer last cleared this."""
         self._began = now - order.seconds
         self._history, self._recent = Chronicle(), Chronicle()
         self._engine_seconds: dict[str, float] = defaultdict(float)
         self._control_seconds = 0.0
-        allowed = model.allowed_states(self.query.evidence)
-        self.board = Board(model.graph, allowed)
+        self._sought_clash = False
+        self._host = host
+        self._posed = posed = pose(model, self.query)
+        self.board = scoreboard_for(model, posed, partial(dossier.planner, model))
         self.steering: Steering | None = None
-        solution = None if self.query.engines else planner.solve(allowed)
-        if solution is not None:
-            self.board.settle(solution, score(model.graph, solution))
+        if not self.query.engines and not self.query.start_with:
+            self.board.answer_at_once()
+        if not self._kinds():
             return
-        self.steering = Steering(
-            engines_for(library, self.query.kind, self.query.engines), planner.traits, self.query, order.epoch
-        )
+        entrants = entrants_for(library, posed.kind, self.query.engines)
+        self.steering = Steering(entrants, self.board.planner.traits, self.query, order.epoch)
+        if self.query.start_with or posed.kind == "best":
+            leads = {self.query.start_with: 1.0} if self.query.start_with else order.payoffs
+            self.steering.expect(leads or dossier.predicted_leads(model, posed.reading), order.payoffs)
+        self._history.extend(order.history)
+        self.board.merge(order.findings)
+        self.steering.serve(self._kinds())
         least = math.ceil(self.steering.least_memory / 2**20)
         if self.query.memory is not None and self.query.memory < least:
             raise InputError(f"A memory limit of {self.query.memory} MiB is too low: this model needs {least} MiB.")
-        self._history.extend(order.history)
-        self.board.merge(order.findings)
-        self.board.merge(Findings(bound=planner.ceiling))
 
     def age(self, now: float) -> float:
         return now - self._began
@@ -58,23 +63,27 @@ class Inquiry:
         return self._began + self.query.time
 
     def absorb(self, message: SliceReport, now: float) -> Findings:
-        """Take in a report, and return what it adds to the board."""
+        """Take in a report, and return what other engines should hear of."""
         assert self.steering is not None
-        board, age, engine = self.board, self.age(now), message.engine
-        best, bound = board.best, board.bound
+        board, age, engine, floor = self.board, self.age(now), message.engine, self._posed.form.floor
+        best, bound, (lows, highs) = board.best, board.bound, board.measures()
         news = board.merge(message.report.findings)
-        raised = lowered = 0.0
-        if board.best > best + TOLERANCE / 10:
-            raised = board.best - best if best > IMPOSSIBLE else _FIRST_ANSWER_GAIN
+        new_lows, new_highs = board.measures()
+        raised = sum(map(_rise, lows, new_lows))
+        lowered = sum(
+            high - new for high, new in zip(highs, new_highs, strict=True) if TOLERANCE < high - new < math.inf
+        )
+        self.unsaved |= bool(raised or lowered or message.report.findings.tallies)
+        if board.best > max(best + TOLERANCE / 10, floor):
             host = self.steering.hosts.get(message.slot.producer)
             name = host.name if host else message.slot.producer
             self._recent.trace.append(Improvement(seconds=age, log10_probability=board.best, engine=engine, host=name))
-        if IMPOSSIBLE < board.bound < bound - TOLERANCE:
-            lowered = bound - board.bound
+        if floor < board.bound < bound - TOLERANCE:
             self._recent.bounds.append(Tightening(seconds=age, log10_upper_bound=board.bound, engine=engine))
         self._engine_seconds[engine] += message.report.seconds
-        began = time.thread_time()
+        kinds, began = self._kinds(), time.thread_time()
         self.steering.observe(message, age, raised, lowered, news=bool(news.solutions or news.excluded))
+        self.steering.serve(kinds)
         self._control_seconds += time.thread_time() - began
         return news
 
@@ -82,7 +91,7 @@ class Inquiry:
         """Run the control law. Returns whether any slot has a new task."""
         assert self.steering is not None
         began = time.thread_time()
-        decision = self.steering.decide(self.age(now), max(TOLERANCE, self.board.bound - self.board.best))
+        decision = self.steering.decide(self.age(now), max(TOLERANCE, self.board.gap))
         if decision is not None:
             self._recent.decisions.append(decision)
         self._control_seconds += time.thread_time() - began
@@ -101,27 +110,17 @@ class Inquiry:
                 engines=steering.engine_names,
                 priority=self.query.priority,
             ),
-            allowed=pack_flags(self.board.allowed),
+            goal=self._posed.goal,
             seconds=self.age(now),
             seconds_left=max(0.0, self.deadline - now),
             tasks=tuple((slot, placed.task) for slot, placed in steering.placed.items()),
         )
 
     def ending(self, now: float) -> Ending | None:
-        board, query = self.board, self.query
-        if board.proved or self.steering is None:
+        if self.steering is None or not self._kinds():
             return "proof"
-        if self.cancelled:
-            return "cancelled"
-        if board.bound - board.best <= query.gap:
-            return "gap"
-        if now >= self.deadline:
-            return "deadline"
-        if self.steering.exhausted:
-            return "exhausted"
-        # Williams, section 2.1: go on only while a second is expected to gain more than it costs.
-        measured = query.time_cost and board.pool and sum(self._engine_seconds.values()) >= _EARLIEST_TIME_COST
-        return "time_cost" if measured and self.steering.ledger.pace(self.age(now)) < query.time_cost else None
+        ending = self._ending_without_proof(self.steering, now)
+        return "proof" if ending and self.board.settled else ending  # only the search for a clash was cut short
 
     def progress(self, now: float) -> Progress:
         """The present state, with the history since the last call."""
@@ -130,39 +129,54 @@ class Inquiry:
         self._history.extend(recent)
         return Progress(
             seconds=self.age(now),
-            log10_probability=_finite(self.board.best),
-            log10_upper_bound=_finite(max(self.board.bound, self.board.best)),
+            log10_probability=self._posed.form.probability(self.board.best),
+            log10_upper_bound=self._posed.form.probability(self.board.bound),
             engines=tuple(placed.task.engine for placed in self.steering.placed.values()),
             **recent.fields(),
         )
 
-    def result(self, ending: Ending, now: float) -> Result:
+    def result(self, ending: Ending, now: float) -> AnyResult:
         board, age = self.board, self.age(now)
-        if self.steering is None and board.pool:
-            self._recent.trace.append(
-                Improvement(seconds=age, log10_probability=board.best, engine="barrier", host=self._host)
-            )
-        elif ending == "exhausted" and not board.pool and self.steering and self.steering.crashes:
-            engine, error = self.steering.crashes[-1]
-            raise ServiceError(f"The job keeps crashing its engines. The last was {engine}: {error}")
         self._history.extend(self._recent)
-        status: Status
-        if board.pool:
-            status = "optimal" if board.proved else "feasible"
-        else:
-            status = "impossible" if board.proved else "unknown"
-        return Result(
-            status=status,
-            log10_probability=_finite(board.best),
-            log10_upper_bound=_finite(max(board.bound, board.best)),
-            assignment=self.model.named(board.pool[0].states) if board.pool else None,
+        if not self._history.trace and board.best > self._posed.form.floor:
+            self._history.trace = [
+                Improvement(seconds=age, log10_probability=board.best, engine="barrier", host=self._host)
+            ]
+        result = board.result(
             seconds=age,
             ended_by=ending,
             engine_seconds=self._engine_seconds,
             control_seconds=self._control_seconds,
             **self._history.fields(),
         )
+        if ending == "exhausted" and result.status == "unknown" and self.steering and self.steering.crashes:
+            engine, error = self.steering.crashes[-1]
+            raise ServiceError(f"The job keeps crashing its engines. The last was {engine}: {error}")
+        return result
+
+    def _kinds(self) -> tuple[str, ...]:
+        if self.board.kinds() == ("clash",) and not self._sought_clash:
+            self._sought_clash = True
+            self.board.find_clash_at_once()
+        return self.board.kinds()
+
+    def _ending_without_proof(self, steering: Steering, now: float) -> Ending | None:
+        if self.cancelled:
+            return "cancelled"
+        if self.board.gap <= self.query.gap and not self.board.settled:
+            return "gap"
+        if now >= self.deadline:
+            return "deadline"
+        if steering.exhausted:
+            return "exhausted"
+        # Williams, section 2.1: go on only while a second is expected to gain more than it costs.
+        if not self.query.time_cost or sum(self._engine_seconds.values()) < _EARLIEST_TIME_COST:
+            return None
+        answered = max(self.board.measures()[0]) > self._posed.form.floor
+        return "time_cost" if answered and steering.ledger.pace(self.age(now)) < self.query.time_cost else None
 
 
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+def _rise(before: float, after: float) -> float:
+    if not after > before + TOLERANCE / 10:
+        return 0.0
+    return after - before if before > -math.inf else _FIRST_ANSWER_GAIN

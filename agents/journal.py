@@ -3,11 +3,12 @@
 from collections import OrderedDict
 from collections.abc import Collection
 from typing import Protocol
+from weakref import WeakKeyDictionary
 
 from overmind.agents.shelf import Shelf
 from overmind.broker.messages import Done, Failed
 from overmind.models.findings import Findings
-from overmind.models.network import Network
+from overmind.models.model import Model
 from overmind.models.query import Query
 from overmind.models.record import Record
 from overmind.models.result import History
@@ -50,27 +51,32 @@ class Journal(Protocol):
 
     def ended(self, job: str) -> tuple[Question, Outcome] | None: ...
 
-    def put_model(self, model: Network, name: str | None, in_use: Collection[str]) -> None:
+    def put_model(self, model: Model, name: str | None, in_use: Collection[str]) -> None:
         """Makes room by dropping models that have no name and whose digest is not `in_use`."""
 
     def find_model(self, label: str) -> ModelSummary | None:
         """By name or by digest."""
 
-    def model(self, digest: str) -> Network | None: ...
+    def model(self, digest: str) -> Model | None: ...
 
     def named_models(self) -> list[ModelSummary]: ...
 
     def forget_name(self, name: str) -> bool: ...
 
+    def payoffs(self, digest: str) -> dict[str, float]: ...
+
+    def save_payoffs(self, digest: str, payoffs: dict[str, float]) -> None:
+        """They last as long as the model does."""
+
     def commit(self) -> None: ...
 
 
-def summarise(model: Network, name: str | None) -> ModelSummary:
+def summarise(model: Model, name: str | None) -> ModelSummary:
     return ModelSummary(
         name=name or model.name[:128],
         digest=model.digest,
         variables=len(model.variables),
-        entries=len(model.graph.values),
+        entries=model.entries,
     )
 
 
@@ -83,8 +89,9 @@ class MemoryJournal:
         self._open: dict[str, Entry] = {}
         self._ended: OrderedDict[str, tuple[Question, Outcome]] = OrderedDict()
         self._shelf = Shelf()
-        self._named: dict[str, Network] = {}
-        self._in_use: dict[str, Network] = {}
+        self._named: dict[str, Model] = {}
+        self._in_use: dict[str, Model] = {}
+        self._payoffs: WeakKeyDictionary[Model, dict[str, float]] = WeakKeyDictionary()
 
     def open_entries(self) -> list[Entry]:
         return list(self._open.values())
@@ -104,7 +111,7 @@ class MemoryJournal:
     def ended(self, job: str) -> tuple[Question, Outcome] | None:
         return self._ended.get(job)
 
-    def put_model(self, model: Network, name: str | None, in_use: Collection[str]) -> None:
+    def put_model(self, model: Model, name: str | None, in_use: Collection[str]) -> None:
         self._shelf.put(model)
         if name:
             self._named[name] = model
@@ -113,7 +120,7 @@ class MemoryJournal:
         model = self._named.get(label) or self.model(label)
         return summarise(model, label if label in self._named else None) if model else None
 
-    def model(self, digest: str) -> Network | None:
+    def model(self, digest: str) -> Model | None:
         held = (*self._named.values(), *self._in_use.values())
         return self._shelf.get(digest) or next((model for model in held if model.digest == digest), None)
 
@@ -122,6 +129,14 @@ class MemoryJournal:
 
     def forget_name(self, name: str) -> bool:
         return self._named.pop(name, None) is not None
+
+    def payoffs(self, digest: str) -> dict[str, float]:
+        model = self.model(digest)
+        return self._payoffs.get(model, {}) if model else {}
+
+    def save_payoffs(self, digest: str, payoffs: dict[str, float]) -> None:
+        if model := self.model(digest):
+            self._payoffs[model] = payoffs
 
     def commit(self) -> None:
         pass

@@ -73,6 +73,6 @@ class Leasing:
             )
 
 
-def _identity(placed: tuple[Slot, Task]) -> tuple[str, int, str, int]:
+def _identity(placed: tuple[Slot, Task]) -> tuple[str, int, str, int, tuple[float, ...]]:
     slot, task = placed
-    return slot.producer, slot.index, task.engine, task.number
+    return slot.producer, slot.index, task.engine, task.number, tuple(task.parameters.values())

@@ -14,9 +14,11 @@ from overmind.agents.docket import Docket
 from overmind.agents.journal import Entry, Journal, Outcome, Question
 from overmind.agents.leasing import Leasing
 from overmind.agents.pacing import HEARTBEAT, SILENCE, Presence
+from overmind.agents.payoffs import updated_payoffs
 from overmind.broker import messages as m
 from overmind.broker.transport import Link
 from overmind.models.logs import get_logger
+from overmind.models.result import Result
 from overmind.models.service import JobState, JobSummary, ServiceStatus
 
 MAX_OPEN_JOBS = 2000
@@ -168,7 +170,7 @@ class Overseer(Agent):
         if model is None:
             return catalogue.unknown_model(request, request.model)
         entry = Entry(job=request.job, question=question, digest=model.digest, title=model.name)
-        docket = Docket(entry, fresh=True)
+        docket = Docket(entry, fresh=True, payoffs=self._journal.payoffs(model.digest))
         self._journal.save(docket.entry)
         docket.watchers[request.reply_to, request.id] = now
         self._dockets[request.job] = self._queue[request.job] = docket
@@ -281,12 +283,19 @@ class Overseer(Agent):
     def _end(self, docket: Docket, outcome: Outcome) -> None:
         job = docket.entry.job
         outcome = self._journal.end(docket.entry, outcome)
+        self._learn(docket.entry, outcome)
         del self._dockets[job]
         (self._consumers[docket.consumer] if docket.consumer else self._queue).pop(job)
         self._leasing.release(docket)
         self._replies += [(address, _final_reply(request, outcome)) for address, request in docket.watchers]
         self._recent.append(docket.final_summary(outcome))
         self._counts[self._recent[-1].status or "failed"] += 1
+
+    def _learn(self, entry: Entry, outcome: Outcome) -> None:
+        """Only from plain jobs in which the control law was free to choose."""
+        result, query = outcome.result if isinstance(outcome, m.Done) else None, entry.question.query
+        if isinstance(result, Result) and result.engine_seconds and not (query.engines or query.over or query.top > 1):
+            self._journal.save_payoffs(entry.digest, updated_payoffs(self._journal.payoffs(entry.digest), result))
 
 
 def _final_reply(request: str, outcome: Outcome) -> m.Reply:

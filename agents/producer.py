@@ -25,9 +25,9 @@ from overmind.broker.messages import (
     Slot,
 )
 from overmind.engines.workbench import Slice
-from overmind.models.findings import Findings, Report, Task, unpack_flags
-from overmind.models.graph import FactorGraph, Flags
+from overmind.models.findings import Findings, Report, Task
 from overmind.models.logs import get_logger
+from overmind.models.model import Model
 from overmind.models.service import Host
 
 _UNREAD_NEWS = 32  # older news is covered by the whole board, which the consumer sends at every beat
@@ -41,7 +41,9 @@ log = get_logger(__name__)
 class _Job:
     lease: Lease
     leased_at: float
-    opening: tuple[FactorGraph, Flags] | None = None
+    model: Model | None = None
+    retell: bool = False
+    last_words: dict[tuple[str, int], SliceReport] = field(default_factory=dict)  # of tasks that have finished
     news: deque[Findings] = field(default_factory=lambda: deque(maxlen=_UNREAD_NEWS))
     news_count: int = 0
     heard: dict[int, int] = field(default_factory=dict)  # by each slot that has opened the job: its `news_count`
@@ -85,8 +87,11 @@ class Producer(Agent):
     def on_beat(self, now: float) -> None:
         running: list[tuple[str, str] | None] = [None] * len(self._workers)
         for job in self._jobs.values():
+            job.retell = True
             for slot, task in self._tasks(job):
                 running[slot] = job.lease.job, task.engine
+                if last_words := job.last_words.get((task.engine, task.number)):  # still leased, so never heard
+                    self.send(job.lease.consumer, last_words)
         update = {"slots": 0 if self.draining else len(running), "running": tuple(running)}
         self.send(
             ALLOCATOR,
@@ -115,6 +120,7 @@ class Producer(Agent):
                 job.lease, job.leased_at = lease, now
                 wanted = {(task.engine, task.number) for _, task in lease.tasks}
                 job.resting = {task: since for task, since in job.resting.items() if task in wanted}
+                job.last_words = {task: words for task, words in job.last_words.items() if task in wanted}
             else:
                 job = _Job(lease, now)
                 log.debug("job taken", job=lease.job)
@@ -124,16 +130,10 @@ class Producer(Agent):
                 self.offload(f"slot-{slot}", partial(self._workers[slot].close, _bench_key(job.lease)))
 
     def _open(self, job: _Job, now: float) -> bool:
-        if job.opening is None:
-            model = self._shelf.get(job.lease.model)
-            if model is None:
-                self._shelf.fetch(job.lease.model, self.address, now, self.send)
-                return False
-            allowed = unpack_flags(job.lease.allowed, int(model.state_start[-1]))
-            if allowed is None or not model.leaves_every_variable_a_state(allowed):
-                return False
-            job.opening = model.graph, allowed
-        return True
+        job.model = job.model or self._shelf.get(job.lease.model)
+        if job.model is None:
+            self._shelf.fetch(job.lease.model, self.address, now, self.send)
+        return job.model is not None
 
     def _start_slice(self, job: _Job, slot: int, task: Task, now: float) -> None:
         lease, elapsed = job.lease, now - job.leased_at
@@ -149,9 +149,10 @@ class Producer(Agent):
             seconds_left=seconds_left,
             job_memory=task.memory * (len(lease.tasks) if self._host.shared_bench else 1),
             news=tuple(job.news)[len(job.news) - unread :],
-            opening=None if slot in job.heard else job.opening,
+            opening=None if slot in job.heard or job.model is None else (job.model, lease.goal),
+            retell=job.retell,
         )
-        job.heard[slot] = job.news_count
+        job.heard[slot], job.retell = job.news_count, False
         self._busy.add(slot)
         self.offload(f"slot-{slot}", partial(_run_slice, self._workers[slot], slot, job, order))
 
@@ -164,17 +165,17 @@ class Producer(Agent):
                 other.heard.pop(slot, None)
         if report.state in ("waiting", "finished"):
             job.resting[task.engine, task.number] = job.heard.get(slot) if report.state == "waiting" else None
-        self.send(
-            job.lease.consumer,
-            SliceReport(
-                job=job.lease.job,
-                epoch=job.lease.epoch,
-                slot=Slot(producer=self.address, index=slot),
-                engine=task.engine,
-                number=task.number,
-                report=report,
-            ),
+        message = SliceReport(
+            job=job.lease.job,
+            epoch=job.lease.epoch,
+            slot=Slot(producer=self.address, index=slot),
+            engine=task.engine,
+            number=task.number,
+            report=report,
         )
+        if report.state == "finished":
+            job.last_words[task.engine, task.number] = message
+        self.send(job.lease.consumer, message)
 
 
 def _bench_key(lease: Lease) -> str:

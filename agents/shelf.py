@@ -5,28 +5,28 @@ from collections.abc import Callable
 
 from overmind.agents.pacing import SILENCE
 from overmind.broker.messages import OVERSEER, FetchModel, Message
-from overmind.models.network import Network
+from overmind.models.model import Model
 
-_MOST_MODELS = 64
 _MOST_BYTES = 2**30
 
 
 class Shelf:
     """Past its bounds, it drops the model that was used longest ago. Jobs hold on to their own."""
 
-    def __init__(self) -> None:
-        self.models: OrderedDict[str, Network] = OrderedDict()
+    def __init__(self, most_models: int = 64) -> None:
+        self._most_models = most_models
+        self.models: OrderedDict[str, Model] = OrderedDict()
         self._asked: dict[str, float] = {}
 
-    def get(self, digest: str) -> Network | None:
+    def get(self, digest: str) -> Model | None:
         if digest in self.models:
             self.models.move_to_end(digest)
         return self.models.get(digest)
 
-    def put(self, model: Network) -> None:
+    def put(self, model: Model) -> None:
         self._asked.pop(model.digest, None)
         self.models.setdefault(model.digest, model)
-        while len(self.models) > _MOST_MODELS or (
+        while len(self.models) > self._most_models or (
             len(self.models) > 1 and sum(kept.memory for kept in self.models.values()) > _MOST_BYTES
         ):
             self.models.popitem(last=False)

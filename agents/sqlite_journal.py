@@ -12,8 +12,8 @@ from overmind.agents.journal import Entry, Outcome, Question, summarise
 from overmind.agents.shelf import Shelf
 from overmind.broker.messages import Done, Failed
 from overmind.models.errors import BusyError, InputError
-from overmind.models.network import Network
-from overmind.models.packing import pack_network, unpack_network
+from overmind.models.model import Model
+from overmind.models.packing import pack_model, unpack_model
 from overmind.models.record import Record
 from overmind.models.service import ModelSummary
 
@@ -40,6 +40,7 @@ CREATE TABLE IF NOT EXISTS models (
     content BLOB NOT NULL
 );
 CREATE TABLE IF NOT EXISTS names (name TEXT PRIMARY KEY, digest TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS payoffs (digest TEXT PRIMARY KEY, payoffs BLOB NOT NULL);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -108,12 +109,12 @@ class SqliteJournal:
         question, outcome = map(msgpack.unpackb, row)
         return Question.model_validate(question), (Done if "result" in outcome else Failed).model_validate(outcome)
 
-    def put_model(self, model: Network, name: str | None, in_use: Collection[str]) -> None:
+    def put_model(self, model: Model, name: str | None, in_use: Collection[str]) -> None:
         names = {known.name for known in self.named_models()}
         if name and name not in names and len(names) >= self._bounds.names:
             raise BusyError(f"The service already has {len(names)} named models. Delete one first.")
         if self._summary(model.digest, None) is None:
-            content = msgpack.packb(pack_network(model))
+            content = msgpack.packb(pack_model(model))
             self._make_room(len(content), in_use)
             summary = summarise(model, None)
             self._db.execute(
@@ -137,6 +138,7 @@ class SqliteJournal:
         while len(spare) >= self._bounds.unnamed_models or stored + needed > self._bounds.model_bytes:
             digest, size = spare.pop(0)
             self._db.execute("DELETE FROM models WHERE digest = ?", (digest,))
+            self._db.execute("DELETE FROM payoffs WHERE digest = ?", (digest,))
             stored -= size
 
     def find_model(self, label: str) -> ModelSummary | None:
@@ -147,11 +149,11 @@ class SqliteJournal:
         row = self._db.execute("SELECT title, variables, entries FROM models WHERE digest = ?", (digest,)).fetchone()
         return ModelSummary(name=name or row[0], digest=digest, variables=row[1], entries=row[2]) if row else None
 
-    def model(self, digest: str) -> Network | None:
+    def model(self, digest: str) -> Model | None:
         if (model := self._shelf.get(digest)) is None:
             row = self._db.execute("SELECT content FROM models WHERE digest = ?", (digest,)).fetchone()
             if row is not None:
-                self._shelf.put(model := unpack_network(msgpack.unpackb(row[0])))
+                self._shelf.put(model := unpack_model(msgpack.unpackb(row[0])))
         return model
 
     def named_models(self) -> list[ModelSummary]:
@@ -162,6 +164,13 @@ class SqliteJournal:
 
     def forget_name(self, name: str) -> bool:
         return self._db.execute("DELETE FROM names WHERE name = ?", (name,)).rowcount > 0
+
+    def payoffs(self, digest: str) -> dict[str, float]:
+        row = self._db.execute("SELECT payoffs FROM payoffs WHERE digest = ?", (digest,)).fetchone()
+        return dict(msgpack.unpackb(row[0])) if row else {}
+
+    def save_payoffs(self, digest: str, payoffs: dict[str, float]) -> None:
+        self._db.execute("INSERT OR REPLACE INTO payoffs VALUES (?, ?)", (digest, msgpack.packb(payoffs)))
 
     def commit(self) -> None:
         self._db.commit()

@@ -5,12 +5,14 @@ import os
 import signal
 import sys
 import threading
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Protocol
 
 import psutil
 
+from overmind.agents.shelf import Shelf
 from overmind.engines.registry import installed_engines
 from overmind.engines.warmup import warm_engines
 from overmind.engines.workbench import Slice, Workbench
@@ -128,12 +130,16 @@ def _serve(pipe: Connection, memory: int) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
     library = installed_engines()
     warm_engines(engine for engine in library.values() if engine.available())
-    bench = Workbench(library, memory)
+    bench, shelf = Workbench(library, memory), Shelf(most_models=4)
     try:
         pipe.send(True)
         while True:
             order = pipe.recv()
             if isinstance(order, Slice):
+                if order.opening is not None:  # the copy on the shelf keeps what was worked out for earlier jobs
+                    model, goal = order.opening
+                    shelf.put(model)
+                    order = replace(order, opening=(shelf.get(model.digest) or model, goal))
                 pipe.send(run_guarded(bench, order))
             else:
                 bench.close(order)

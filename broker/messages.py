@@ -7,24 +7,25 @@ and its sender repeats it while it matters. Times are durations: hosts' clocks d
 import re
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import Field, FiniteFloat, PlainSerializer, PlainValidator, WithJsonSchema
 
 from overmind.models.findings import Findings, Report, Task
-from overmind.models.network import Network
-from overmind.models.packing import pack_network, unpack_network
+from overmind.models.model import Model
+from overmind.models.packing import pack_model, unpack_model
+from overmind.models.posing import Goal
 from overmind.models.query import MAX_CORES, MAX_SECONDS, Query
 from overmind.models.record import Record
-from overmind.models.result import History, Progress, Result
+from overmind.models.result import AnyResult, History, Progress
 from overmind.models.service import Host, JobState, Label, ModelSummary, ServiceStatus
 
 OVERSEER = "overseer"
 ALLOCATOR = "allocator"
 
 Seconds = Annotated[float, Field(ge=0, le=2 * MAX_SECONDS)]
-Model = Annotated[
-    Network,
-    PlainValidator(lambda value: value if isinstance(value, Network) else unpack_network(value)),
-    PlainSerializer(pack_network),
+PackedModel = Annotated[
+    Model,
+    PlainValidator(lambda value: value if isinstance(value, Model) else unpack_model(value)),
+    PlainSerializer(pack_model),
     WithJsonSchema({"type": "object"}),
 ]
 Reason = Literal["input", "unknown_model", "unknown_job", "conflict", "busy", "failed"]
@@ -75,7 +76,7 @@ class Cancel(Request):
 class PutModel(Request):
     """Store a model that the client has parsed. Answered by `models`."""
 
-    model: Model
+    model: PackedModel
     name: Label | None = None
 
 
@@ -122,7 +123,7 @@ class Finished(Reply):
     """The job's one result."""
 
     job: Label
-    result: Result
+    result: AnyResult
 
 
 class Refused(Reply):
@@ -194,6 +195,8 @@ class Assign(AboutJob):
     seconds: Seconds = 0.0
     findings: Findings = Findings()
     history: History = History()
+    payoffs: dict[str, FiniteFloat] = {}
+    """What each engine has paid on this model before."""
 
 
 class Checkpoint(AboutJob):
@@ -202,7 +205,7 @@ class Checkpoint(AboutJob):
 
 
 class Done(AboutJob):
-    result: Result
+    result: AnyResult
 
 
 class Failed(AboutJob):
@@ -219,7 +222,7 @@ class Tasks(AboutJob):
     """What a job needs, and what its consumer wants run in the slots that it has."""
 
     need: Need
-    allowed: bytes
+    goal: Goal
     seconds: Seconds
     seconds_left: Seconds
     tasks: tuple[tuple[Slot, Task], ...]
@@ -231,7 +234,7 @@ class FetchModel(Message):
 
 
 class ModelData(Message):
-    model: Model
+    model: PackedModel
 
 
 # The overseer, the allocator and producers.
@@ -257,7 +260,7 @@ class Lease(Record):
     epoch: int
     consumer: Label
     model: Label
-    allowed: bytes
+    goal: Goal
     seconds: Seconds
     seconds_left: Seconds
     job_slots: int = Field(ge=0, le=MAX_CORES)

@@ -246,7 +246,9 @@ class RabbitTransport:
         self._flush_due = False
         while self._outbox:
             address, body, content_type = self._outbox.popleft()
-            for part, headers in split(body) if self._publisher and self._publisher.is_open else ():
+            if self._publisher is None or not self._publisher.is_open:
+                continue
+            for part, headers in split(body):
                 properties = pika.BasicProperties(content_type=content_type, headers=headers)
                 self._publisher.basic_publish(EXCHANGE, address, part, properties)
 

@@ -11,7 +11,7 @@ Random = NDArray[np.uint64]
 
 
 def random_state(seed: int) -> Random:
-    return np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    return np.random.SeedSequence(seed).generate_state(1, np.uint64).astype(np.uint64)
 
 
 @inner

@@ -23,12 +23,13 @@ def kernel(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """Compile an inner loop. It counts no references, and the compiler refuses it if it allocates.
 
-    It is always inlined, because a call would copy every field of every array in its tuples.
+    It is always inlined, because a call would copy every field of every array in its tuples. One that
+    returns an array must be called only by another like it: a kernel would release a reference that was never taken.
     """
     return _compiled(function, _nrt=False, forceinline=True)
 
 
-def _compiled(function: Function, **options: bool) -> Function:
+def _compiled(function: Function, **options: Any) -> Function:
     # numba's cache notices an edit only in the function's own file. It names its files after the
     # function, so a name that carries a hash of the imported kernels makes it notice those too.
     imported = sorted(
@@ -39,8 +40,8 @@ def _compiled(function: Function, **options: bool) -> Function:
     function.__qualname__ += "_" + hashlib.sha256("".join(imported).encode()).hexdigest()[:8]
     # A private kernel is called only by other kernels, and wrapping it for Python would slow compilation.
     options["no_cpython_wrapper"] = function.__name__.startswith("_")
-    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-    return cast(Function, compiler(function))
+    options |= {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
 
 
 @cache

@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from overmind.engines.chance import random_state
 from overmind.engines.problem import Problem
 from overmind.engines.reduction.core import Core
 from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, score
+from overmind.engines.tables import STEP_WORK as STEP_WORK
 from overmind.engines.traits import Traits
 from overmind.models.findings import Findings, Solution, Task, pack_flags, pack_solution
 from overmind.models.graph import Flags, Ints
 
-STEP_WORK = 500_000.0
-"""How much an engine does between yields. One unit of work is about a nanosecond on a fast core."""
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,23 @@ class Prior:
     """The bytes it needs at least."""
 
 
+class Setting(NamedTuple):
+    """A parameter that users may set."""
+
+    default: float
+    low: float
+    high: float
+    meaning: str
+    alternatives: tuple[float, ...] = ()
+    """What the consumer may change it to, when the engine stalls and for further instances."""
+
+
 class Engine(ABC):
     """One anytime search for one job. It hears of others' solutions through `problem.board`."""
 
     name: ClassVar[str]
-    kinds: ClassVar[frozenset[str]] = frozenset({"best"})
+    kind: ClassVar[str] = "best"
+    """What it finds: best, ranking, posterior, cases or clash."""
     randomised: ClassVar[bool] = False
     """Another instance with another seed does different, useful work."""
     proves: ClassVar[bool] = False
@@ -46,11 +58,14 @@ class Engine(ABC):
     """False for an engine that runs only when a query names it."""
     compiles: ClassVar[bool] = True
     """Its kernels are warmed before a job, by a short run on a small problem."""
-    defaults: ClassVar[Mapping[str, float]] = {}
+    reads_rules: ClassVar[bool] = False
+    """It has kernels of its own for knowledge bases."""
+    settings: ClassVar[Mapping[str, Setting]] = {}
 
     def __init__(self, problem: Problem, task: Task) -> None:
         self.problem = problem
-        self.parameters = {**self.defaults, **task.parameters}
+        self.parameters: dict[str, float] = {}
+        self.set_parameters(task.parameters)
         self.memory_limit = task.memory
         self.random = random_state(task.seed)
         self.generator = np.random.default_rng(task.seed)
@@ -78,6 +93,11 @@ class Engine(ABC):
         """Whether this host has what the engine needs."""
         return True
 
+    def set_parameters(self, parameters: Mapping[str, float]) -> None:
+        """Called again before each slice, so an engine should read `parameters` as it goes."""
+        for name, setting in self.settings.items():
+            self.parameters[name] = float(min(setting.high, max(setting.low, parameters.get(name, setting.default))))
+
     @property
     def has_proof(self) -> bool:
         return self._bound < math.inf and self._bound <= self.best_score() + TOLERANCE
@@ -87,6 +107,25 @@ class Engine(ABC):
         grows, self.memory = memory > self.memory, int(memory)
         if grows:
             self.make_room()
+
+    def counting_down(self, steps: Generator[float, None, Value]) -> Generator[float, None, Value]:
+        """Run steps, taking their work off `due_work`. That stays above zero while there is work left."""
+        while True:
+            try:
+                work = next(steps)
+            except StopIteration as stop:
+                value: Value = stop.value
+                return value
+            self.due_work = max(self.due_work - work, self.due_work / 2)
+            yield work
+
+    def solved_outright(self, core: Core) -> bool:
+        """If nothing is left to search, offer the one solution and prove it."""
+        if core.count and core.constant > IMPOSSIBLE:
+            return False
+        self.offer(np.zeros(core.count, np.int64), core)
+        self.prove(core.constant)
+        return True
 
     def wait(self) -> float:
         """Yield this to give up the slot until other engines have found something new."""
@@ -156,9 +195,7 @@ class CoreEngine(Engine):
     def search(self) -> Iterator[float]:
         while True:
             core = self.problem.core()
-            if core.count == 0 or core.constant == IMPOSSIBLE:
-                self.offer(np.zeros(core.count, np.int64), core)
-                self.prove(core.constant)
+            if self.solved_outright(core):
                 return
             yield from self.search_core(core)
             if not self.outdated(core):

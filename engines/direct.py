@@ -7,12 +7,14 @@ import numpy as np
 
 from overmind.engines.chance import random_state
 from overmind.engines.compiler import inner
-from overmind.engines.elimination.execute import decode, load, new_arena, run_steps
+from overmind.engines.elimination.calculation import Calculation
+from overmind.engines.elimination.execute import decode, forbid_states, load, new_arena, run_steps
 from overmind.engines.elimination.order import Order, Rule, greedy_order
-from overmind.engines.elimination.plan import Plan, make_plan
-from overmind.engines.tables import Links, ceiling, link
+from overmind.engines.elimination.plan import make_plan
+from overmind.engines.tables import Links, link
 from overmind.engines.traits import Traits
-from overmind.models.graph import FactorGraph, Flags, Floats, Ints
+from overmind.models.graph import FactorGraph, Flags, Ints
+from overmind.models.posing import MAXIMISE_FIRST, SUM, Posed
 
 QUICK_WORK = 5e6
 """Engines take about this long to be dispatched and to simplify a problem."""
@@ -23,10 +25,14 @@ _ORDERS_TRIED = 8
 
 
 class Planner:
-    """What is worth keeping about a model from one query to the next."""
+    """What is worth keeping about a model from one query to the next.
+
+    Its order also serves any graph that differs only by unary tables or by lacking some tables.
+    """
 
     def __init__(self, graph: FactorGraph) -> None:
         self.graph = graph
+        self.last_work = 0.0
         self._random = random_state(0)
         self._orders_tried = 0
         self._order: Order | None = None
@@ -38,9 +44,10 @@ class Planner:
     def traits(self) -> Traits:
         return Traits.of(self.graph)
 
-    @cached_property
-    def ceiling(self) -> float:
-        return ceiling(self.graph)
+    @property
+    def cost(self) -> float:
+        """Entries in the buckets of the best order known, without evidence."""
+        return math.inf if self._order is None else self._order.cost
 
     @property
     def always_quick(self) -> bool:
@@ -48,27 +55,44 @@ class Planner:
         if self._order is None:
             return False
         variables = self._order.variables
-        return make_plan(self.graph, self._links, variables, len(variables), math.inf).work <= QUICK_WORK
+        return make_plan(self.graph, self._links, variables, len(variables), math.inf).work <= 0.9 * QUICK_WORK
 
-    def solve(self, allowed: Flags) -> Ints | None:
+    def solve(self, graph: FactorGraph, allowed: Flags, most_work: float = QUICK_WORK) -> Ints | None:
         """An optimum under the evidence, or None if that would not be quick. It may score minus infinity."""
         if self._order is None:
             return None
-        graph, links = self.graph, self._links
-        solution, free = np.zeros((2, len(graph.sizes)), np.int64)
-        count = apply_evidence(graph, links, self._order.variables, allowed, solution, free)
-        plan = make_plan(graph, links, free[:count], count, math.inf)
-        if plan.work > QUICK_WORK:
+        links, solution, free = self._prepare(graph, allowed)
+        plan = make_plan(graph, links, free, len(free), math.inf)
+        if plan.work > most_work:
             return None
-        arena = new_arena(plan)
+        arena, self.last_work = new_arena(plan), plan.work
         load(graph, links, plan, solution, arena)
         forbid_states(links, plan, allowed, arena)
-        run_steps(plan, arena, np.zeros(2, np.int64), math.inf)
+        run_steps(plan, arena, np.zeros(2, np.int64), len(plan.steps), math.inf)
         decode(plan, arena, solution)
         # A model that is asked again and again earns a better order.
         if self._orders_tried < _ORDERS_TRIED and self._order.cost > 10 * self._order.work:
             self._try_an_order()
         return solution
+
+    def summation(self, posed: Posed, most_work: float = QUICK_WORK) -> tuple[Calculation, Ints] | None:
+        """Over the variables that the question sums, with a live state for every variable. None if not quick."""
+        if self._order is None or (posed.stages == MAXIMISE_FIRST).any():
+            return None
+        links, solution, free = self._prepare(posed.graph, posed.live)
+        summed = posed.stages == SUM
+        calculation = Calculation(posed.graph, links, free[summed[free]], summed)
+        return (calculation, solution) if calculation.plan.work <= most_work else None
+
+    def _prepare(self, graph: FactorGraph, allowed: Flags) -> tuple[Links, Ints, Ints]:
+        assert self._order is not None
+        links = self._links if graph is self.graph else link(graph)
+        solution, free = np.zeros(len(graph.sizes), np.int64), np.empty(len(graph.sizes), np.int64)
+        return (
+            links,
+            solution,
+            free[: apply_evidence(links.state_start, self._order.variables, allowed, solution, free)],
+        )
 
     def _try_an_order(self) -> None:
         fill_weight = (4.0, 0.5)[self._orders_tried % 2]
@@ -81,23 +105,15 @@ class Planner:
 
 
 @inner
-def apply_evidence(graph: FactorGraph, links: Links, order: Ints, allowed: Flags, solution: Ints, free: Ints) -> int:
+def apply_evidence(state_start: Ints, order: Ints, allowed: Flags, solution: Ints, free: Ints) -> int:
     """Give each variable an allowed state, list in order those that have a choice, and count them."""
     count = 0
     for variable in order:
         choices = 0
-        for state in range(graph.sizes[variable]):
-            if allowed[links.state_start[variable] + state]:
+        for state in range(state_start[variable + 1] - state_start[variable]):
+            if allowed[state_start[variable] + state]:
                 solution[variable] = state
                 choices += 1
         free[count] = variable
         count += choices > 1
     return count
-
-
-@inner
-def forbid_states(links: Links, plan: Plan, allowed: Flags, arena: Floats) -> None:
-    for rank in range(len(plan.variables)):
-        for state in range(plan.sizes[rank]):
-            if not allowed[links.state_start[plan.variables[rank]] + state]:
-                arena[plan.offset[rank] + state] = -np.inf

@@ -1,25 +1,28 @@
 """One job as the engines of one process share it: the board, and the tightest known form of the problem."""
 
 import threading
+from functools import cached_property
 
 import numpy as np
 
-from overmind.engines.board import Board
+from overmind.engines.boards.joint import Board
 from overmind.engines.reduction.core import Core, simplify
 from overmind.engines.reduction.shifting import Shifts
 from overmind.models.findings import Findings
-from overmind.models.graph import FactorGraph, Flags
+from overmind.models.graph import Flags
+from overmind.models.posing import Posed
 
 _WORTH_REBUILDING = 0.15  # share of the core's states that have been excluded
 
 
 class Problem:
-    """`graph` is the model as the user gave it, and `allowed` flags the states that the evidence leaves."""
+    """`graph` is the model in its own variables, and `allowed` flags the states that the evidence leaves."""
 
-    def __init__(self, graph: FactorGraph, allowed: Flags) -> None:
-        self.graph = graph
-        self.allowed = allowed
-        self.board = Board(graph, allowed)
+    def __init__(self, posed: Posed) -> None:
+        self.posed = posed
+        self.graph = posed.graph
+        self.allowed = posed.live
+        self.board = Board(self.graph, self.allowed)
         self.shifts: Shifts | None = None
         """The best cost shifts so far. An engine works on a copy, and puts a better one back."""
         self._core: Core | None = None
@@ -29,6 +32,11 @@ class Problem:
     def merge(self, findings: Findings) -> Findings:
         with self._lock:
             return self.board.merge(findings)
+
+    @cached_property
+    def restricted(self) -> Core:
+        """The problem without the states that its evidence and zeros rule out. It keeps every possible solution."""
+        return Core.of(self.graph).restricted(self.allowed)
 
     def core(self) -> Core:
         """The simplified problem. A smaller one replaces it when enough states have been excluded."""

@@ -13,6 +13,9 @@ IMPOSSIBLE = -math.inf
 TOLERANCE = 1e-7
 """Scores closer than this, in log10, are equal: an answer this near its bound is proved."""
 
+STEP_WORK = 500_000.0
+"""How much an engine does between yields. One unit of work is about a nanosecond on a fast core."""
+
 
 class Links(NamedTuple):
     """A graph seen from its variables. Variable v has the links `start[v]:start[v + 1]`."""

@@ -10,7 +10,10 @@ from overmind.engines.contract import Engine
 from overmind.engines.problem import Problem
 from overmind.engines.registry import Library
 from overmind.models.findings import Findings, Report, Task
-from overmind.models.graph import FactorGraph, Flags
+from overmind.models.model import Model
+from overmind.models.posing import Goal, unpack_goal
+
+_NOTHING = Findings()
 
 Meter = Callable[[float, float], float]
 """The seconds that a slice has taken, given the seconds on the wall and its work."""
@@ -26,7 +29,8 @@ class Slice:
     seconds_left: float
     job_memory: int  # for all of the job's engines on this workbench
     news: tuple[Findings, ...] = ()
-    opening: tuple[FactorGraph, Flags] | None = None  # the model and evidence, with a job's first slice
+    opening: tuple[Model, Goal] | None = None  # with a job's first slice
+    retell: bool = False  # report the whole board, in case an earlier report was lost
 
 
 @dataclass
@@ -59,6 +63,7 @@ class Workbench:
         with instance.turn:
             for findings in order.news:
                 problem.merge(findings)
+            engine.set_parameters(order.task.parameters)
             work = seconds = 0.0
             finished = engine.waiting = False
             pace = instance.work / instance.seconds
@@ -74,8 +79,12 @@ class Workbench:
                 raise
             finally:
                 instance.running = False
-            findings = engine.collect()
-            news = problem.merge(findings) if findings else Findings()
+            findings = engine.collect() or _NOTHING
+            news = problem.merge(findings) if findings is not _NOTHING else findings
+            if engine.kind != "best":
+                news = findings
+            elif order.retell or finished:
+                news = problem.board.findings()
             seconds = self._meter(time.perf_counter() - began, work)
             if instance.work > 1e6:  # the first slice also pays for simplification, which counts no work
                 instance.seconds += seconds
@@ -103,11 +112,11 @@ class Workbench:
         key = order.job, order.task.engine, order.task.number
         with self._lock:
             if order.job not in self._problems and order.opening is not None:
-                self._problems[order.job] = Problem(*order.opening)
+                self._problems[order.job] = Problem(unpack_goal(*order.opening))
             problem = self._problems[order.job]
             self._job_memory[order.job] = order.job_memory
             if key not in self._instances:
-                engine = self._library[order.task.engine](problem, order.task)
+                engine = self._library[order.task.engine_name](problem, order.task)
                 engine.make_room = lambda: self._make_room(order.job)
                 self._instances[key] = _Instance(engine, _steps(engine))
             self._instances.move_to_end(key)

@@ -1,1 +1,1 @@
-"""Benchmarks."""
+"""Benchmarks, performance profiles and the papers' experiments."""

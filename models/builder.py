@@ -7,12 +7,13 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 from numpy.typing import ArrayLike
 
+from overmind.models import noisymax
 from overmind.models.errors import InputError
+from overmind.models.form import ROW_TOLERANCE
 from overmind.models.graph import MAX_ARITY, MAX_ENTRIES, Floats, build_graph
 from overmind.models.network import Network
 
-ROW_TOLERANCE = 0.01
-"""Files round their rows. One this near to summing to 1 is used as written."""
+_Node = str | int  # a name, or the number of a hidden variable
 
 
 class NetworkBuilder:
@@ -21,51 +22,82 @@ class NetworkBuilder:
     def __init__(self, name: str = "") -> None:
         self.name = name
         self.states: dict[str, tuple[str, ...]] = {}
-        self._tables: dict[str, tuple[tuple[str, ...], Floats]] = {}
+        self._hidden_sizes: list[int] = []
+        self._tables: dict[_Node, tuple[tuple[_Node, ...], Floats]] = {}
         self._entries = 0
 
     def variable(self, name: str, states: Sequence[str]) -> "NetworkBuilder":
         if name in self.states:
             raise InputError(f"Two variables are named {name!r}.")
-        if not states:
-            raise InputError(f"Variable {name!r} has no states.")
-        self.states[name] = tuple(states)
+        if isinstance(states, str) or not len(states):
+            raise InputError(f"Variable {name!r} has no list of states.")
+        self.states[name] = tuple(map(str, states))
         return self
 
-    def shape(self, child: str, parents: Sequence[str]) -> tuple[int, ...]:
-        """Of the child's table: its parents, then itself. Refuses a table past the limits before it is made."""
+    def sizes(self, child: str, parents: Sequence[str]) -> tuple[int, ...]:
+        """Of the child's parents, then of itself."""
         for name in (*parents, child):
             if name not in self.states:
                 raise InputError(f"The table of {child!r} names {name!r}, which is not a declared variable.")
         if len({*parents, child}) <= len(parents):
             raise InputError(f"The table of {child!r} names a variable twice.")
-        shape = tuple(len(self.states[name]) for name in (*parents, child))
-        if len(shape) >= MAX_ARITY or self._entries + math.prod(shape) > MAX_ENTRIES:
-            raise InputError(f"The table of {child!r} takes the model past the limit of {MAX_ENTRIES:,} entries.")
+        return tuple(len(self.states[name]) for name in (*parents, child))
+
+    def shape(self, child: str, parents: Sequence[str]) -> tuple[int, ...]:
+        """Like `sizes`, but it refuses a table past the limits before that is made."""
+        shape = self.sizes(child, parents)
+        self._check_room(child, math.prod(shape) if len(shape) < MAX_ARITY else math.inf)
         return shape
 
     def table(self, child: str, probabilities: ArrayLike, parents: Sequence[str] = ()) -> "NetworkBuilder":
         """One row of the child's probabilities for each combination of parents, the last parent fastest."""
-        shape = self.shape(child, parents)
-        if child in self._tables:
-            raise InputError(f"Variable {child!r} has two tables.")
+        self._add(child, parents, self._rows(child, probabilities, parents, self.shape(child, parents)))
+        return self
+
+    def function(self, child: str, results: Sequence[str], parents: Sequence[str] = ()) -> "NetworkBuilder":
+        """A deterministic node: its state for each combination of parents, the last parent fastest."""
+        *parent_sizes, size = self.shape(child, parents)
+        if len(results) != math.prod(parent_sizes):
+            raise InputError(f"The table of {child!r} has {len(results)} results, but needs {math.prod(parent_sizes)}.")
+        index = {state: place for place, state in enumerate(self.states[child])}
+        rows = np.zeros((len(results), size))
         try:
-            values = np.array(probabilities, np.float64)
-        except (TypeError, ValueError):
-            raise InputError(f"The table of {child!r} is not a regular array of numbers.") from None
-        if values.size != math.prod(shape):
-            raise InputError(f"The table of {child!r} has {values.size} entries, but needs {math.prod(shape)}.")
-        if values.ndim > 1 and values.shape not in (shape, (values.size // shape[-1], shape[-1])):
-            raise InputError(f"The table of {child!r} has the shape {values.shape}, but needs {shape}.")
-        rows = values.reshape(-1, shape[-1])
-        with np.errstate(all="ignore"):
-            sound = (rows >= 0).all(axis=1) & (np.abs(rows.sum(axis=1) - 1) <= ROW_TOLERANCE + 1e-9)
-            if not sound.all():
-                row = int(np.argmin(sound))
-                fault = "has a negative entry" if (rows[row] < 0).any() else f"sums to {rows[row].sum():.6g}, not 1"
-                raise InputError(f"In the table of {child!r}, {self.row_name(parents, row)} {fault}.")
-        self._tables[child] = tuple(parents), rows
-        self._entries += rows.size
+            rows[np.arange(len(results)), [index[state] for state in results]] = 1
+        except KeyError as error:
+            raise InputError(f"The table of {child!r} gives {error}, which is not one of its states.") from None
+        return self.table(child, rows, parents)
+
+    def noisy_max(
+        self,
+        child: str,
+        causes: Sequence[ArrayLike],
+        leak: ArrayLike,
+        parents: Sequence[str],
+        *,
+        most_entries: int = noisymax.MOST_EXPANDED_ENTRIES,
+    ) -> "NetworkBuilder":
+        """The child's first state is the strongest, and its last means absent.
+
+        `causes` has, for each parent, the child's probabilities under each of that parent's states alone.
+        The full table is made only if it has at most `most_entries`.
+        """
+        *parent_sizes, size = sizes = self.sizes(child, parents)
+        if len(causes) != len(parents):
+            raise InputError(f"The noisy-MAX node {child!r} needs a table for each of its {len(parents)} parents.")
+        self._check_room(child, sum(parent_sizes) * size**2)
+        leak = self._rows(child, leak, (), (size,))[0]
+        rows = [
+            self._rows(child, cause, [parent], (states, size))
+            for cause, parent, states in zip(causes, parents, parent_sizes, strict=True)
+        ]
+        if len(parents) < 2 or (len(sizes) < MAX_ARITY and math.prod(sizes) <= most_entries):
+            self._add(child, parents, noisymax.expanded(rows, leak))
+            return self
+        chain: list[_Node] = [*range(len(self._hidden_sizes), len(self._hidden_sizes) + len(parents) - 1), child]
+        self._hidden_sizes += [size] * (len(parents) - 1)
+        self._add(chain[0], parents[:1], noisymax.expanded(rows[:1], leak))
+        for before, node, parent, cause in zip(chain, chain[1:], parents[1:], rows[1:], strict=False):
+            self._add(node, (before, parent), noisymax.link(cause))
         return self
 
     def row_name(self, parents: Sequence[str], row: int) -> str:
@@ -82,11 +114,41 @@ class NetworkBuilder:
         try:
             TopologicalSorter({child: parents for child, (parents, _) in self._tables.items()}).prepare()
         except CycleError as error:
-            raise InputError(f"The network has a cycle: {' -> '.join(error.args[1][:20])}.") from None
-        number = {name: place for place, name in enumerate(self.states)}
+            cycle = [node for node in error.args[1] if isinstance(node, str)]
+            raise InputError(f"The network has a cycle: {' -> '.join(cycle[:20])}.") from None
+        nodes: list[_Node] = [*self.states, *range(len(self._hidden_sizes))]
+        number = {node: place for place, node in enumerate(nodes)}
         graph = build_graph(
-            [len(states) for states in self.states.values()],
-            [[number[name] for name in (*self._tables[child][0], child)] for child in self.states],
-            [self._tables[child][1] for child in self.states],
+            [*map(len, self.states.values()), *self._hidden_sizes],
+            [[number[node] for node in (*self._tables[child][0], child)] for child in nodes],
+            [self._tables[child][1] for child in nodes],
         )
         return Network(list(self.states), list(self.states.values()), graph, name=self.name)
+
+    def _check_room(self, child: str, entries: float) -> None:
+        if self._entries + entries > MAX_ENTRIES:
+            raise InputError(f"The table of {child!r} takes the model past the limit of {MAX_ENTRIES:,} entries.")
+
+    def _add(self, child: _Node, parents: Sequence[_Node], table: Floats) -> None:
+        if child in self._tables:
+            raise InputError(f"Variable {child!r} has two tables.")
+        self._tables[child] = tuple(parents), table
+        self._entries += table.size
+
+    def _rows(self, child: str, probabilities: ArrayLike, parents: Sequence[str], shape: tuple[int, ...]) -> Floats:
+        try:
+            values = np.array(probabilities, np.float64)
+        except (TypeError, ValueError):
+            raise InputError(f"The table of {child!r} is not a regular array of numbers.") from None
+        if values.size != math.prod(shape):
+            raise InputError(f"The table of {child!r} has {values.size} entries, but needs {math.prod(shape)}.")
+        if values.ndim > 1 and values.shape not in (shape, (values.size // shape[-1], shape[-1])):
+            raise InputError(f"The table of {child!r} has the shape {values.shape}, but needs {shape}.")
+        rows = values.reshape(-1, shape[-1])
+        with np.errstate(all="ignore"):
+            sound = (rows >= 0).all(axis=1) & (np.abs(rows.sum(axis=1) - 1) <= ROW_TOLERANCE + 1e-9)
+            if not sound.all():
+                row = int(np.argmin(sound))
+                fault = "has a negative entry" if (rows[row] < 0).any() else f"sums to {rows[row].sum():.6g}, not 1"
+                raise InputError(f"In the table of {child!r}, {self.row_name(parents, row)} {fault}.")
+        return rows

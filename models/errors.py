@@ -38,4 +38,6 @@ class JobFailedError(ServiceError):
 def explain(error: ValidationError) -> str:
     """The first few faults that pydantic found, without the values, which may be huge or secret."""
     faults = error.errors(include_url=False, include_input=False)[:3]
-    return "; ".join(f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg'][:300]}" for fault in faults)
+    places = (".".join(map(str, fault["loc"]))[:100] for fault in faults)
+    causes = (fault["msg"].removeprefix("Value error, ")[:300] for fault in faults)
+    return "; ".join(f"{place}: {cause}" if place else cause for place, cause in zip(places, causes, strict=True))

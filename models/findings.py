@@ -4,9 +4,10 @@ import math
 from typing import Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
 from overmind.models.graph import Flags, Ints
+from overmind.models.query import MAX_CASES, MAX_TOP
 from overmind.models.record import Record
 
 MAX_SOLUTIONS = 32
@@ -20,6 +21,44 @@ class Solution(Record):
     """Names the independent start that led here; zero for descendants of the incumbent."""
 
 
+class Ranking(Record):
+    """The best distinct explanations that an engine knows. It sends them all, so the bounds below stand alone."""
+
+    solutions: tuple[bytes, ...] = Field((), max_length=MAX_TOP)
+    values: tuple[FiniteFloat, ...] = Field((), max_length=MAX_TOP)
+    """Believed only where the sum behind them is too costly to work out again."""
+    rest: float = Field(math.inf, ge=-math.inf)
+    """No explanation outside the list scores above this."""
+
+
+class Tally(Record):
+    """One sampler's running totals, or an exact result. Totals of more samples replace the source's earlier ones."""
+
+    source: str = Field(max_length=200)
+    method: str = Field(max_length=200)
+    """Totals of one method are pooled by adding them."""
+    samples: int = Field(0, ge=0, lt=2**63)
+    """Zero for an exact result."""
+    log10_scale: float = Field(ge=-math.inf, lt=math.inf)
+    weights: bytes
+    """The sum of the samples' weights over the scale, in all and by asked state; then the same for their squares."""
+
+
+class Clash(Record):
+    """Findings that cannot all hold, as a bit per variable."""
+
+    variables: bytes
+    minimal: bool
+
+
+class Solved(Record):
+    """The optima of some cases of a batch, each two bytes a variable. One that was not quick has none."""
+
+    cases: tuple[int, ...] = Field(max_length=MAX_CASES)
+    solutions: bytes
+    last: bool
+
+
 class Findings(Record):
     """Facts about one job. Each holds on its own, so they merge in any order and any number of times."""
 
@@ -28,17 +67,26 @@ class Findings(Record):
     """No explanation scores above this. Minus infinity proves the evidence impossible."""
     excluded: bytes = b""
     """A bit per state, set if no optimum of the simplified problem uses it."""
+    ranking: Ranking | None = None
+    tallies: tuple[Tally, ...] = Field((), max_length=1024)
+    clash: Clash | None = None
+    solved: Solved | None = None
 
 
 class Task(Record):
     """One instance of an engine within a job. Starting the same task again resumes it, if it is still parked."""
 
-    engine: str = Field(max_length=100)
+    engine: str = Field(max_length=200)
+    """A label: the engine's name, and then perhaps `:parameter=value` or `#2`."""
     number: int = Field(0, ge=0)
     seed: int = Field(0, ge=0, lt=2**63)
     memory: int = Field(ge=0, lt=2**63)
     """Bytes that the instance may hold."""
-    parameters: dict[str, float] = Field(default_factory=dict, max_length=64)
+    parameters: dict[str, FiniteFloat] = Field(default_factory=dict, max_length=64)
+
+    @property
+    def engine_name(self) -> str:
+        return self.engine.partition(":")[0].partition("#")[0]
 
 
 class Report(Record):

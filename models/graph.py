@@ -65,16 +65,16 @@ def build_graph(sizes: Sequence[int], scopes: Sequence[Sequence[int]], tables: S
 
 def checked_graph(untrusted: FactorGraph) -> FactorGraph:
     """The graph in the array types of the kernels, once no kernel could index out of bounds on it."""
-    sizes, scope_start, scope, table_start = (np.require(a, np.int64, "CAW") for a in untrusted[:4])
-    graph = FactorGraph(sizes, scope_start, scope, table_start, np.require(untrusted[4], np.float64, "CAW"))
+    sizes, scope_start, scope, table_start = (np.require(a, np.int64, ("C", "A", "W")) for a in untrusted[:4])
+    graph = FactorGraph(sizes, scope_start, scope, table_start, np.require(untrusted[4], np.float64, ("C", "A", "W")))
     _require(all(array.ndim == 1 for array in graph), "its arrays are not flat")
     _require(1 <= len(sizes) <= MAX_VARIABLES, f"it must have 1 to {MAX_VARIABLES:,} variables")
     _require(sizes.min() >= 1 and sizes.max() <= MAX_STATES, f"a variable needs 1 to {MAX_STATES:,} states")
     _require(sizes.sum() <= MAX_TOTAL_STATES, f"it has more than {MAX_TOTAL_STATES:,} states in all")
     _require(len(graph.values) <= MAX_ENTRIES, f"its tables have more than {MAX_ENTRIES:,} entries")
     _require(len(scope_start) == len(table_start), "it has unequal numbers of scopes and tables")
-    _require(_partitions(scope_start, len(scope)), "its scopes overlap or leave gaps")
-    _require(_partitions(table_start, len(graph.values)), "its tables overlap or leave gaps")
+    _require(is_partition(scope_start, len(scope)), "its scopes overlap or leave gaps")
+    _require(is_partition(table_start, len(graph.values)), "its tables overlap or leave gaps")
     _require(np.all((scope >= 0) & (scope < len(sizes))), "a scope names a variable that does not exist")
     arities = np.diff(scope_start)
     _require(np.all(arities <= MAX_ARITY), f"a table ranges over more than {MAX_ARITY} variables")
@@ -89,7 +89,30 @@ def checked_graph(untrusted: FactorGraph) -> FactorGraph:
     return graph
 
 
-def _partitions(starts: Ints, total: int) -> bool:
+def only_factors(graph: FactorGraph, kept: Flags) -> FactorGraph:
+    arities = graph.scope_start[1:] - graph.scope_start[:-1]
+    lengths = graph.table_start[1:] - graph.table_start[:-1]
+    return FactorGraph(
+        graph.sizes,
+        starts_of(arities[kept]),
+        graph.scope[kept.repeat(arities)],
+        starts_of(lengths[kept]),
+        graph.values[kept.repeat(lengths)],
+    )
+
+
+def with_unary_tables(graph: FactorGraph, variables: Ints, values: Floats) -> FactorGraph:
+    """The graph and one more table for each of `variables`. `values` has those tables end to end."""
+    return FactorGraph(
+        graph.sizes,
+        np.append(graph.scope_start, len(graph.scope) + 1 + np.arange(len(variables))),
+        np.append(graph.scope, variables),
+        np.append(graph.table_start, len(graph.values) + starts_of(graph.sizes[variables])[1:]),
+        np.append(graph.values, values),
+    )
+
+
+def is_partition(starts: Ints, total: int) -> bool:
     return len(starts) > 0 and starts[0] == 0 and starts[-1] == total and bool(np.all(starts[1:] >= starts[:-1]))
 
 

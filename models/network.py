@@ -1,24 +1,19 @@
-"""A model with names: what users load, and what turns their evidence into kernels' terms."""
+"""Bayesian and Markov networks."""
 
-import hashlib
-import json
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
-from functools import cached_property
+from collections.abc import Sequence
 
 import numpy as np
 
 from overmind.models.errors import InputError
-from overmind.models.graph import FactorGraph, Flags, Ints, checked_graph, starts_of
+from overmind.models.form import NAMED, SUMMED, Form, Reading
+from overmind.models.graph import FactorGraph, Floats, Ints, checked_graph
+from overmind.models.model import Model
 
-_NAMES_OFFERED = 12
 
+class Network(Model):
+    """When `directed`, each factor is the conditional table of the last variable in its scope.
 
-class Network:
-    """A Bayesian or Markov network over named, discrete variables. It never changes once built.
-
-    When `directed`, each factor is the conditional table of the last variable in its scope.
+    The graph may have more variables than are named. Those decompose noisy-MAX nodes, and are always summed out.
     """
 
     def __init__(
@@ -30,87 +25,27 @@ class Network:
         name: str = "",
         directed: bool = True,
     ) -> None:
-        self.name = name
-        self.directed = directed
-        self.variables = tuple(variables)
-        self.states = tuple(map(tuple, states))
         self.graph = checked_graph(graph)
-        self.state_start = starts_of(self.graph.sizes)
-        self._position = {variable: position for position, variable in enumerate(self.variables)}
-        if len(self.variables) != len(self.states) or list(map(len, self.states)) != self.graph.sizes.tolist():
+        self.directed = directed
+        super().__init__(variables, states, name)
+        if not np.array_equal(self.sizes, self.graph.sizes[: len(self.sizes)]):
             raise InputError("The model cannot be used: its names do not match its tables.")
-        if len(self._position) < len(self.variables):
-            raise InputError(f"Two variables are named {_repeated(self.variables)!r}.")
-        for variable, own_states in zip(self.variables, self.states, strict=True):
-            if len(set(own_states)) < len(own_states):
-                raise InputError(f"Variable {variable!r} has two states named {_repeated(own_states)!r}.")
+        roles = np.where(np.arange(len(self.graph.sizes)) < len(self.sizes), NAMED, SUMMED)
+        self._form = Form(self.graph, roles, directed)
 
-    def __repr__(self) -> str:
-        return f"<Network {self.name!r}: {len(self.variables)} variables, {len(self.graph.values)} entries>"
+    @property
+    def arrays(self) -> tuple[Ints | Floats, ...]:
+        return self.graph
 
-    @cached_property
-    def digest(self) -> str:
-        """A hash of the names and tables, by which hosts fetch and cache the model."""
-        lengths = [len(array) for array in self.graph]
-        content = hashlib.sha256(json.dumps([self.variables, self.states, self.directed, lengths]).encode())
-        for array in self.graph:
-            content.update(array.astype(array.dtype.newbyteorder("<"), copy=False).data)
-        return content.hexdigest()
+    @property
+    def kind(self) -> str:
+        return "Bayesian network" if self.directed else "Markov network"
 
-    @cached_property
-    def memory(self) -> int:
-        """Roughly its bytes, names included."""
-        return sum(array.nbytes for array in self.graph) + 64 * int(self.state_start[-1]) + 256 * len(self.variables)
+    @property
+    def entries(self) -> int:
+        return len(self.graph.values)
 
-    def leaves_every_variable_a_state(self, allowed: Flags) -> bool:
-        return bool(np.logical_or.reduceat(allowed, self.state_start[:-1]).all())
-
-    def allowed_states(self, evidence: Mapping[str, str]) -> Flags:
-        """One flag per state of every variable, laid out by `state_start`: does the evidence allow it?"""
-        observed: dict[int, int] = {}
-        for name, state_name in evidence.items():
-            variable = self._position.get(name)
-            if variable is None:
-                variable = _loose_match(name, self.variables, "The model has no variable")
-            states = self.states[variable]
-            if state_name in states:
-                state = states.index(state_name)
-            else:
-                state = _loose_match(state_name, states, f"Variable {self.variables[variable]!r} has no state")
-            if observed.setdefault(variable, state) != state:
-                raise InputError(
-                    f"The evidence gives {self.variables[variable]!r} two states: "
-                    f"{states[observed[variable]]!r} and {states[state]!r}."
-                )
-        variables = np.fromiter(observed, np.int64, len(observed))
-        unobserved = np.ones(len(self.variables), np.bool_)
-        unobserved[variables] = False
-        allowed = unobserved.repeat(self.graph.sizes)
-        allowed[self.state_start[variables] + np.fromiter(observed.values(), np.int64, len(observed))] = True
-        return allowed
-
-    def named(self, solution: Ints) -> dict[str, str]:
-        """A state index per variable, as an assignment by name."""
-        return dict(zip(self.variables, map(tuple.__getitem__, self.states, solution.tolist()), strict=True))
-
-
-def _repeated(names: Sequence[str]) -> str:
-    return Counter(names).most_common(1)[0][0]
-
-
-def _loose_match(wanted: str, names: Sequence[str], complaint: str) -> int:
-    """The one name that equals `wanted` but for letter case and outer spaces."""
-    folded = wanted.strip().casefold()
-    matches = [position for position, name in enumerate(names) if name.strip().casefold() == folded]
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        raise InputError(f"{complaint} {wanted!r}: it could mean {_listed([names[m] for m in matches])}.")
-    if len(names) > _NAMES_OFFERED and (near := get_close_matches(wanted[:100], names[:10_000])):
-        raise InputError(f"{complaint} {wanted!r}. The nearest names are {_listed(near)}.")
-    raise InputError(f"{complaint} {wanted!r}. It has {_listed(names)}.")
-
-
-def _listed(names: Sequence[str]) -> str:
-    rest = len(names) - _NAMES_OFFERED
-    return ", ".join(map(repr, names[:_NAMES_OFFERED])) + (f" and {rest} more" if rest > 0 else "")
+    def form(self, reading: Reading = "worlds") -> Form:
+        if reading == "inferences":
+            raise InputError("A partial inference needs a knowledge base. `overmind convert` makes one from a network.")
+        return self._form

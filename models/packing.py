@@ -1,4 +1,4 @@
-"""A network as plain data for msgpack: how it travels, and how the journal stores it."""
+"""A model as plain data for msgpack: how it travels, and how the journal stores it."""
 
 from typing import Any, Literal
 
@@ -6,37 +6,45 @@ import numpy as np
 from pydantic import ValidationError
 
 from overmind.models.errors import InputError
+from overmind.models.form import Rules
 from overmind.models.graph import FactorGraph
+from overmind.models.knowledge.base import KnowledgeBase
+from overmind.models.model import Model
 from overmind.models.network import Network
 from overmind.models.record import Record
 
-_TYPES = ("<i8", "<i8", "<i8", "<i8", "<f8")
+_GRAPH_TYPES = ("<i8", "<i8", "<i8", "<i8", "<f8")
+_RULE_TYPES = ("<i8", "<i8", "<f8", "<i8", "<i8", "<i8")
 
 
 class _Packed(Record):
     version: Literal[1]
+    kind: Literal["Bayesian network", "Markov network", "knowledge base"]
     name: str
-    directed: bool
     variables: list[str]
     states: list[list[str]]
-    arrays: tuple[bytes, bytes, bytes, bytes, bytes]
+    arrays: list[bytes]
 
 
-def pack_network(network: Network) -> dict[str, Any]:
+def pack_model(model: Model) -> dict[str, Any]:
     return {
         "version": 1,
-        "name": network.name,
-        "directed": network.directed,
-        "variables": network.variables,
-        "states": network.states,
-        "arrays": [np.asarray(array, dtype).tobytes() for array, dtype in zip(network.graph, _TYPES, strict=True)],
+        "kind": model.kind,
+        "name": model.name,
+        "variables": model.variables,
+        "states": model.states,
+        "arrays": [np.asarray(array, array.dtype.newbyteorder("<")).tobytes() for array in model.arrays],
     }
 
 
-def unpack_network(data: object) -> Network:
+def unpack_model(data: object) -> Model:
     try:
         packed = _Packed.model_validate(data)
-        arrays: list[Any] = [np.frombuffer(raw, dtype) for raw, dtype in zip(packed.arrays, _TYPES, strict=True)]
+        types = _RULE_TYPES if packed.kind == "knowledge base" else _GRAPH_TYPES
+        arrays: list[Any] = [np.frombuffer(raw, dtype) for raw, dtype in zip(packed.arrays, types, strict=True)]
     except (ValidationError, ValueError) as error:
-        raise InputError("The model cannot be used: it is not a packed network of version 1.") from error
-    return Network(packed.variables, packed.states, FactorGraph(*arrays), name=packed.name, directed=packed.directed)
+        raise InputError("The model cannot be used: it is not a packed model of version 1.") from error
+    if packed.kind == "knowledge base":
+        return KnowledgeBase(packed.variables, packed.states, Rules(*arrays), name=packed.name)
+    directed = packed.kind == "Bayesian network"
+    return Network(packed.variables, packed.states, FactorGraph(*arrays), name=packed.name, directed=directed)

@@ -1,13 +1,16 @@
 """What a user asks. Each setting is declared here once, for the API, the command line and the wire."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from overmind.models.evidence import Finding
 from overmind.models.record import Record
 
 MAX_SECONDS = 7 * 24 * 3600
 MAX_CORES = 4096
+MAX_TOP = 1000
+MAX_CASES = 2000  # in one job; a batch is any number of jobs
 
 
 class Weights(Record):
@@ -25,12 +28,20 @@ class Weights(Record):
 class Query(Record):
     """One question to one model, and how hard to try."""
 
-    kind: Literal["best"] = "best"
-    evidence: dict[str, str] = Field(default_factory=dict, description="variable to observed state")
+    kind: Literal["best", "posterior", "cases"] = Field("best", description="what to find")
+    evidence: dict[str, Finding] = Field(
+        default_factory=dict, description="variable to state, exclusions or likelihood"
+    )
+    top: int = Field(1, ge=1, le=MAX_TOP, description="how many of the best explanations to find")
+    over: tuple[str, ...] = Field((), description="explain only these variables, summing out the rest")
+    partial: bool = Field(False, description="in a knowledge base, find the best inference and not a full world")
+    targets: tuple[str, ...] = Field((), description="give posteriors for only these variables")
+    cases: tuple[dict[str, Finding], ...] = Field((), max_length=MAX_CASES, description="the evidence of each case")
     time: float = Field(10.0, gt=0, le=MAX_SECONDS, description="deadline in seconds")
     cores: int | None = Field(None, ge=1, le=MAX_CORES, description="most engines that compute at once")
     seed: int = Field(0, ge=0, lt=2**63, description="seed of the randomised engines")
-    engines: tuple[str, ...] = Field((), max_length=64, description="use only these engines")
+    engines: tuple[str, ...] = Field((), max_length=64, description="use only these, as NAME or NAME:PARAMETER=VALUE")
+    start_with: str | None = Field(None, max_length=100, description="the engine to run first")
     gap: float = Field(
         0.0,
         ge=0,
@@ -46,3 +57,15 @@ class Query(Record):
     memory: int | None = Field(None, ge=1, le=2**30, description="most memory for the job's engines, in MiB")
     priority: int = Field(0, ge=-5, le=5, description="each step up doubles the job's share of a busy service")
     weights: Weights = Field(default_factory=Weights, description="weights of the control law's factors")
+
+    @model_validator(mode="after")
+    def _suit_each_other(self) -> Self:
+        if self.partial and (self.over or self.top > 1 or self.kind == "posterior"):
+            raise ValueError("partial cannot be combined with top, over or a posterior")
+        if self.kind != "best" and (self.over or self.top > 1):
+            raise ValueError("top and over are for a single query's explanations")
+        if self.targets and self.kind != "posterior":
+            raise ValueError("targets are for posteriors; for explanations, use over")
+        if (self.kind == "cases") != bool(self.cases) or (self.cases and self.evidence):
+            raise ValueError("cases go with the kind 'cases', in place of evidence")
+        return self

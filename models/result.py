@@ -1,10 +1,11 @@
 """What a user gets back. No field holds an infinity: JSON has none, so `None` stands in."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from overmind.models.record import Record
 
-Status = Literal["optimal", "feasible", "impossible", "unknown"]
 Ending = Literal["proof", "deadline", "gap", "time_cost", "cancelled", "exhausted"]
 
 HISTORY_LENGTH = 1000
@@ -36,6 +37,8 @@ class Decision(Record):
     factors: dict[str, float]
     """Of the chosen combination, each from 0 to 1, where 1 is the best of all candidates."""
     utility: float
+    parameters: dict[str, dict[str, float]] = {}
+    """Slot to the parameters that the consumer has changed there."""
     runner_up: tuple[str, ...] = ()
     runner_up_utility: float | None = None
 
@@ -57,14 +60,64 @@ class Progress(History):
     engines: tuple[str, ...] = ()
 
 
-class Result(History):
-    """The most probable explanation found, and a proven bound on any other."""
+class Answer(History):
+    """What every kind of result says about its job."""
 
-    status: Status
-    log10_probability: float | None
-    log10_upper_bound: float | None
-    assignment: dict[str, str] | None
     seconds: float
     ended_by: Ending
     engine_seconds: dict[str, float]
     control_seconds: float = 0.0
+    clash: tuple[str, ...] | None = None
+    """If the evidence is impossible: observed variables whose findings cannot all hold."""
+    clash_is_minimal: bool = False
+    """Leaving out any one of them makes the rest possible. False if time ran out first."""
+
+
+class Explanation(Record):
+    log10_probability: float
+    assignment: dict[str, str]
+
+
+class Result(Answer):
+    """The most probable explanation found, and a proven bound on any other."""
+
+    kind: Literal["best"] = "best"
+    status: Literal["optimal", "feasible", "impossible", "incomplete", "unknown"]
+    log10_probability: float | None
+    log10_upper_bound: float | None
+    assignment: dict[str, str] | None
+    explanations: tuple[Explanation, ...] = ()
+    """With `top`: the best first."""
+    approximate: bool = False
+    """With `over`: the answer is not proved best, and its probability may be only a lower bound."""
+    unsupported: dict[str, str] | None = None
+    """The states in an incomplete world that have no rule."""
+    log10_evidence: float | None = None
+    posterior: float | None = None
+    """P(explanation | evidence), where P(evidence) is cheap."""
+
+
+class Posterior(Answer):
+    """Each variable's probabilities given the evidence."""
+
+    kind: Literal["posterior"] = "posterior"
+    status: Literal["exact", "estimated", "impossible", "unknown"]
+    exact: bool
+    posteriors: dict[str, dict[str, float]] | None
+    log10_evidence: float | None
+    errors: dict[str, dict[str, float]] | None = None
+    """The standard error of each estimate."""
+    log10_evidence_error: float | None = None
+    samples: int = 0
+    effective_samples: float = 0.0
+
+
+class Cases(Answer):
+    """The proved optimum of each case that was quick to solve. Ask for the others one by one."""
+
+    kind: Literal["cases"] = "cases"
+    status: Literal["finished"] = "finished"
+    explanations: tuple[Explanation | None, ...]
+
+
+AnyResult = Annotated[Result | Posterior | Cases, Field(discriminator="kind")]

@@ -1,12 +1,15 @@
 """What a service says about itself."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from overmind.models.record import Record
 
-Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.:-]*$", max_length=128)]
+LABEL = re.compile(r"^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}$")
+
+Label = Annotated[str, Field(pattern=LABEL.pattern)]
 """A job's id or a model's name. Such text is safe in a URL, a routing key and a log."""
 
 JobState = Literal["queued", "stalled", "running", "finished", "failed"]

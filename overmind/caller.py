@@ -8,7 +8,7 @@ from typing import NamedTuple
 from overmind.agents.agent import Agent, Drain, new_address
 from overmind.broker import messages as m
 from overmind.models import errors
-from overmind.models.network import Network
+from overmind.models.model import Model
 
 _REPEAT_SECONDS = 1.0
 _SLOWEST_BYTES_PER_SECOND = 1e6  # at which a model is assumed to travel and be read
@@ -27,7 +27,7 @@ _ERRORS: dict[m.Reason, type[errors.OvermindError]] = {
 @dataclass
 class Call:
     request: m.Request
-    model: Network | None = None
+    model: Model | None = None
     """Sent if the service turns out not to have it."""
     on_pending: Callable[[m.Pending], None] | None = None
     reply: Future[m.Reply] = field(default_factory=Future)
@@ -111,7 +111,7 @@ class Caller(Agent):
                 del self._calls[reply.id]
                 call.reply.set_result(reply)
 
-    def _upload(self, call: Call, model: Network, now: float) -> None:
+    def _upload(self, call: Call, model: Model, now: float) -> None:
         self._uploading = {digest: until for digest, until in self._uploading.items() if until > now}
         call.give_up_at = max(call.give_up_at, now + self._patience)
         if model.digest not in self._uploading:

@@ -2,9 +2,10 @@
 
 import itertools
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 from uuid import uuid4
 
@@ -13,20 +14,24 @@ from pydantic import ValidationError
 from overmind.agents.agent import Agent
 from overmind.agents.chronicle import Chronicle
 from overmind.agents.runner import Runner
+from overmind.batching import CaseAnswer, answer_cases
 from overmind.broker import messages as m
 from overmind.broker.transport import Transport
 from overmind.caller import Call, Caller, HangUp
+from overmind.models.adapters import adopt
 from overmind.models.errors import InputError, ServiceError, explain
+from overmind.models.evidence import merged_findings
 from overmind.models.formats import load
-from overmind.models.formats.evidence import merged_findings
-from overmind.models.network import Network
+from overmind.models.knowledge.base import KnowledgeBuilder
+from overmind.models.model import Model
 from overmind.models.query import Query
-from overmind.models.result import Progress, Result
-from overmind.models.service import JobState, ModelSummary, ServiceStatus
+from overmind.models.result import AnyResult, Posterior, Progress, Result
+from overmind.models.service import LABEL, JobState, ModelSummary, ServiceStatus
 
 Asked = TypeVar("Asked", bound=m.Request)
 Evidence = Mapping[Any, Any] | None
-ModelLike = Network | str | PathLike[str]
+ModelLike = Model | str | PathLike[str] | object
+"""A loaded model, a file, a stored model's name, or a pgmpy or pyAgrum network."""
 
 PATIENCE = 10.0
 """Seconds to wait for a service that does not answer at all."""
@@ -39,10 +44,27 @@ def make_query(evidence: Evidence, settings: Mapping[str, Any]) -> Query:
         raise InputError(f"A setting cannot be used: {explain(error)}.") from None
 
 
+def loaded(model: ModelLike) -> Model:
+    return model if isinstance(model, Model) else load(model) if isinstance(model, str | PathLike) else adopt(model)
+
+
+def resolved(model: ModelLike) -> Model | str:
+    """Text names a stored model, unless a file has that name or no model could."""
+    if isinstance(model, StoredName) or (
+        isinstance(model, str) and LABEL.fullmatch(model) and not Path(model).is_file()
+    ):
+        return model
+    return loaded(model)
+
+
+class StoredName(str):
+    """A stored model's name, never to be taken for a file: it may come from someone who must not read our files."""
+
+
 class Job:
     """A job to watch, wait for or cancel."""
 
-    def __init__(self, client: "Client", request: m.Submit | m.Watch, model: Network | None) -> None:
+    def __init__(self, client: "Client", request: m.Submit | m.Watch, model: Model | None) -> None:
         self.id = request.job
         self.query = request.query if isinstance(request, m.Submit) else None
         self.state: JobState = "queued"
@@ -68,7 +90,7 @@ class Job:
         with self._news:
             return (self._latest or Progress()).model_copy(update=self._history.fields())
 
-    def wait(self, timeout: float | None = None) -> Result:
+    def wait(self, timeout: float | None = None) -> AnyResult:
         """The result. Raises `TimeoutError` if it takes longer; the job goes on."""
         return cast(m.Finished, self._call.reply.result(timeout)).result
 
@@ -87,7 +109,7 @@ class Job:
                 seen = self._latest
             yield self.progress
 
-    def cancel(self) -> Result:
+    def cancel(self) -> AnyResult:
         """End the job now, and return the best answer so far."""
         return self.wait() if self.done else self._client.cancel(self.id)
 
@@ -103,7 +125,7 @@ class Job:
 
 
 class Client:
-    """Safe to share between threads. A model is a loaded network, a `Path` to a file, or a stored model's name."""
+    """Safe to share between threads."""
 
     def __init__(self, transport: Transport, agents: Sequence[Agent] = (), patience: float = PATIENCE) -> None:
         self._caller = Caller(patience)
@@ -126,8 +148,21 @@ class Client:
 
     def solve(self, model: ModelLike, evidence: Evidence = None, *, key: str | None = None, **settings: Any) -> Result:
         """The most probable explanation of the evidence. `settings` are the fields of `Query`."""
-        request, network = self.submission(model, make_query(evidence, settings), key, acknowledge=False)
-        call = self.start(Call(request, network))
+        return cast(Result, self.ask(model, make_query(evidence, settings | {"kind": "best"}), key))
+
+    def posterior(
+        self, model: ModelLike, evidence: Evidence = None, *, key: str | None = None, **settings: Any
+    ) -> Posterior:
+        """Each variable's probabilities given the evidence, or only those of `targets`."""
+        return cast(Posterior, self.ask(model, make_query(evidence, settings | {"kind": "posterior"}), key))
+
+    def batch(self, model: ModelLike, cases: Iterable[Evidence], **settings: Any) -> Iterator[CaseAnswer]:
+        """An answer for each case's evidence, in order. The work is spread over all slots."""
+        return answer_cases(self, resolved(model), cases, make_query(None, settings))
+
+    def ask(self, model: ModelLike, query: Query, key: str | None = None) -> AnyResult:
+        request, content = self.submission(resolved(model), query, key, acknowledge=False)
+        call = self.start(Call(request, content))
         try:
             return cast(m.Finished, call.reply.result()).result
         except KeyboardInterrupt:
@@ -136,22 +171,32 @@ class Client:
 
     def submit(self, model: ModelLike, evidence: Evidence = None, *, key: str | None = None, **settings: Any) -> Job:
         """Start a job, and return once the service has accepted it. Submissions with one `key` are one job."""
-        return Job(self, *self.submission(model, make_query(evidence, settings), key, acknowledge=True))
+        return Job(self, *self.submission(resolved(model), make_query(evidence, settings), key, acknowledge=True))
 
     def job(self, job: str) -> Job:
         """A job submitted earlier, by any client."""
         return Job(self, self.request(m.Watch, job=job), None)
 
-    def cancel(self, job: str) -> Result:
+    def cancel(self, job: str) -> AnyResult:
         return cast(m.Finished, self._ask(m.Cancel, job=job)).result
 
     def status(self) -> ServiceStatus:
         return cast(m.Status, self._ask(m.AskStatus)).status
 
+    def slots(self) -> int:
+        """How many engines can compute at once."""
+        return sum(host.slots for host in self.status().hosts)
+
+    def outline(self, name: str) -> Model:
+        """A stored model's variables and states, without its probabilities: enough to read evidence by."""
+        builder = KnowledgeBuilder(name)
+        for variable, states in self.variables(name).items():
+            builder.variable(variable, states)
+        return builder.build()
+
     def put_model(self, name: str, model: ModelLike) -> ModelSummary:
-        """Store a network or a model file under a name, replacing any other of that name."""
-        network = model if isinstance(model, Network) else load(model)
-        return cast(m.Models, self._ask(m.PutModel, name=name, model=network)).models[0]
+        """Store a model under a name, replacing any other of that name."""
+        return cast(m.Models, self._ask(m.PutModel, name=name, model=loaded(model))).models[0]
 
     def models(self) -> tuple[ModelSummary, ...]:
         return cast(m.Models, self._ask(m.ListModels)).models
@@ -172,12 +217,11 @@ class Client:
             raise InputError(f"A name or key cannot be used: {explain(error)}.") from None
 
     def submission(
-        self, model: ModelLike, query: Query, key: str | None, *, acknowledge: bool
-    ) -> tuple[m.Submit, Network | None]:
-        network = model if isinstance(model, Network) else None if isinstance(model, str) else load(model)
+        self, model: Model | str, query: Query, key: str | None, *, acknowledge: bool
+    ) -> tuple[m.Submit, Model | None]:
         job = f"{self._key_prefix}-{next(self._numbers)}" if key is None else key
-        label = network.digest if network else model
-        return self.request(m.Submit, job=job, model=label, query=query, acknowledge=acknowledge), network
+        label, content = (model.digest, model) if isinstance(model, Model) else (model, None)
+        return self.request(m.Submit, job=job, model=label, query=query, acknowledge=acknowledge), content
 
     def start(self, call: Call) -> Call:
         if self._closed:

@@ -3,11 +3,11 @@
 import atexit
 import math
 import os
-import socket
 import threading
-from collections import OrderedDict
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from overmind.agents.agent import new_address
 from overmind.agents.allocator import Allocator
@@ -16,21 +16,23 @@ from overmind.agents.journal import MemoryJournal
 from overmind.agents.overseer import Overseer
 from overmind.agents.producer import Producer
 from overmind.agents.workers import ThreadWorker, safe_memory, usable_cores
+from overmind.batching import CaseAnswer
 from overmind.broker.inprocess import InProcessTransport
 from overmind.broker.messages import Submit
-from overmind.client import Client, Evidence, ModelLike
+from overmind.client import Client, Evidence, ModelLike, loaded
 from overmind.engines.direct import Planner
-from overmind.engines.registry import engines_for, installed_engines
+from overmind.engines.profile import load_profile
+from overmind.engines.registry import entrants_for, installed_engines
 from overmind.engines.warmup import TYPICAL_SPEED, warm_consumer, warm_engines
 from overmind.engines.workbench import Workbench
+from overmind.environment import host_name, profile_path
 from overmind.models.errors import InputError
-from overmind.models.formats import load
-from overmind.models.network import Network
+from overmind.models.form import Reading
+from overmind.models.model import Model
+from overmind.models.posing import kind_of, reading_of
 from overmind.models.query import Query
-from overmind.models.result import Result
+from overmind.models.result import Posterior, Result
 from overmind.models.service import Host
-
-_MODELS_REMEMBERED = 256
 
 
 class EmbeddedClient(Client):
@@ -38,59 +40,83 @@ class EmbeddedClient(Client):
 
     def __init__(self, cores: int | None = None) -> None:
         self._library = installed_engines()
-        self._quick: OrderedDict[str, bool] = OrderedDict()
-        slots, memory = cores or usable_cores(), safe_memory()
+        self._quick: WeakKeyDictionary[Model, dict[Reading, bool]] = WeakKeyDictionary()
+        self._slots, memory = cores or usable_cores(), safe_memory()
         host = Host(
             address=new_address("producer"),
-            name=socket.gethostname(),
-            slots=slots,
-            slot_memory=memory // slots,
+            name=host_name(),
+            slots=self._slots,
+            slot_memory=memory // self._slots,
             shared_bench=True,
             speed=TYPICAL_SPEED,
             engines=tuple(name for name, engine in self._library.items() if engine.available()),
         )
-        producer = Producer(host, [ThreadWorker(Workbench(self._library, memory))] * slots)
-        agents = [Consumer(self._library, host.name), Allocator(), Overseer(MemoryJournal()), producer]
+        producer = Producer(host, [ThreadWorker(Workbench(self._library, memory))] * self._slots)
+        consumer = Consumer(self._library, load_profile(profile_path()), host.name)
+        agents = [consumer, Allocator(), Overseer(MemoryJournal()), producer]
         super().__init__(InProcessTransport(), agents, patience=math.inf)
 
-    def submission(
-        self, model: ModelLike, query: Query, key: str | None, *, acknowledge: bool
-    ) -> tuple[Submit, Network | None]:
-        request, network = super().submission(model, query, key, acknowledge=acknowledge)
-        if query.engines or network is None or not self._is_quick(network):
-            engines = engines_for(self._library, query.kind, query.engines)
-            for engine in engines:
-                if not engine.available():
-                    raise InputError(f"Engine {engine.name!r} needs a package that is not installed.")
-            warm_consumer()
-            warm_engines(engines)
-        return request, network
+    def slots(self) -> int:
+        return self._slots
 
-    def _is_quick(self, network: Network) -> bool:
-        if network.digest not in self._quick:
+    def submission(
+        self, model: Model | str, query: Query, key: str | None, *, acknowledge: bool
+    ) -> tuple[Submit, Model | None]:
+        if isinstance(model, Model):
+            self._warm(model, query)
+        else:
             warm_consumer()
-            self._quick[network.digest] = Planner(network.graph).always_quick
-            if len(self._quick) > _MODELS_REMEMBERED:
-                self._quick.popitem(last=False)
-        return self._quick.get(network.digest, False)
+            warm_engines(engine for engine in self._library.values() if engine.available())
+        return super().submission(model, query, key, acknowledge=acknowledge)
+
+    def _warm(self, model: Model, query: Query) -> None:
+        reading = reading_of(query)
+        form = model.form(reading)
+        kind = kind_of(query, form)
+        warm_consumer(marginals=kind == "posterior")
+        known = self._quick.setdefault(model, {})
+        if reading not in known:
+            known[reading] = Planner(form.graph).always_quick
+        at_once = known[reading] and not query.engines and not query.start_with
+        if at_once and (kind == "best" or (kind == "posterior" and form.support is None)):
+            return
+        engines = [entrant.engine for entrant in entrants_for(self._library, kind, query.engines)]
+        for engine in engines:
+            if not engine.available():
+                raise InputError(f"Engine {engine.name!r} needs a package that is not installed.")
+        spared = ("best", "clash") if at_once or kind == "cases" else ("clash",) if known[reading] else ()
+        warm_engines(engine for engine in engines if engine.kind not in spared)
 
 
 _starting = threading.Lock()
 
 
 @cache
-def _shared_client(process: int) -> EmbeddedClient:
+def _client_of(process: int) -> EmbeddedClient:
     """One for each process, since threads do not survive a fork."""
     client = EmbeddedClient()
     atexit.register(lambda: client.close() if os.getpid() == process else None)
     return client
 
 
+def _shared_client() -> EmbeddedClient:
+    with _starting:
+        return _client_of(os.getpid())
+
+
 def solve(model: ModelLike, evidence: Evidence = None, **settings: Any) -> Result:
     """The most probable explanation of the evidence, found in this process.
 
-    `model` is a loaded network or a file's path. `settings` are the fields of `Query`, such as `time`.
+    `model` is a loaded model, a file's path, or a pgmpy or pyAgrum network. `settings` are the fields of `Query`.
     """
-    with _starting:
-        client = _shared_client(os.getpid())
-    return client.solve(model if isinstance(model, Network) else load(model), evidence, **settings)
+    return _shared_client().solve(loaded(model), evidence, **settings)
+
+
+def posterior(model: ModelLike, evidence: Evidence = None, **settings: Any) -> Posterior:
+    """Each variable's probabilities given the evidence, or only those of `targets`."""
+    return _shared_client().posterior(loaded(model), evidence, **settings)
+
+
+def batch(model: ModelLike, cases: Iterable[Evidence], **settings: Any) -> Iterator[CaseAnswer]:
+    """An answer for each case's evidence, in order."""
+    return _shared_client().batch(loaded(model), cases, **settings)

@@ -1,29 +1,17 @@
 """Putting agents together for one process of a service."""
 
-import os
-import socket
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-
-import platformdirs
 
 from overmind.agents.agent import Agent, new_address
 from overmind.agents.allocator import Allocator
 from overmind.agents.overseer import Overseer
 from overmind.agents.sqlite_journal import SqliteJournal
+from overmind.environment import home, host_name, profile_path
 from overmind.models.service import Host
 
 ROLES = ("consumer", "allocator", "overseer", "producer")
 """In the order in which they tick."""
-
-
-def home() -> Path:
-    return Path(os.environ.get("OVERMIND_HOME") or platformdirs.user_data_dir("overmind"))
-
-
-def host_name() -> str:
-    return os.environ.get("OVERMIND_HOST_NAME") or socket.gethostname()
 
 
 @contextmanager
@@ -49,20 +37,23 @@ def hosted(roles: Collection[str], cores: int | None = None, memory: int | None 
 
 def _consumer() -> Agent:
     from overmind.agents.consumer import Consumer
+    from overmind.engines.profile import load_profile
     from overmind.engines.registry import installed_engines
     from overmind.engines.warmup import warm_consumer
 
+    profile = load_profile(profile_path())
     warm_consumer()
-    return Consumer(installed_engines(), host_name())
+    return Consumer(installed_engines(), profile, host_name())
 
 
 def _producer(cores: int | None, memory: int | None, cleanup: ExitStack) -> Agent:
     from overmind.agents.producer import Producer
     from overmind.agents.workers import ProcessWorker, safe_memory, usable_cores
     from overmind.engines.registry import installed_engines
-    from overmind.engines.warmup import measure_speed, warm_engines
+    from overmind.engines.warmup import measure_speed, warm_consumer, warm_engines
 
     engines = [engine for engine in installed_engines().values() if engine.available()]
+    warm_consumer()
     warm_engines(engines)  # once here, so that the workers only load from the cache
     slots = cores or usable_cores()
     host = Host(

@@ -75,7 +75,7 @@ class Ledger:
             credit += min(1.0, (account.lowered / gap / _TELLING_SHARE) ** 2)
             start = 0.0 if account.started else account.start_time
             if account.lifetime < _TRIAL_STARTS * account.start_time:
-                credit += _TRIAL_CREDIT * (0.1 + account.promise)
+                credit += _TRIAL_CREDIT * min(0.1 + account.promise, 4 * account.promise)
             rate = (credit + _PROMISE_CREDIT * account.promise) / (account.spent + start + interval / 100)
             if account.certain and 0 < account.due <= time_left:
                 last_chance = time_left < 3 * account.due

@@ -15,7 +15,10 @@ from overmind.engines.elimination.heap import Heap, new_heap, set_key
 from overmind.engines.tables import Links, filled
 from overmind.models.graph import FactorGraph, Flags, Floats, Ints
 
-_TOO_WIDE = 1e12  # added to the key of a vertex that may not be eliminated now
+NO_STAGES: Ints = np.empty(0, np.int64)
+
+_TOO_WIDE = 1e9  # added to the key of a vertex that may not be eliminated now
+_STAGE = 1e10  # added to a key for each stage that must come first
 _LOOKUP_WORK = 6
 
 
@@ -28,6 +31,7 @@ class Rule(NamedTuple):
     noise: float = 0.0
     freeze: bool = False  # when nothing fits, take a variable out instead of stopping
     effort: float = 1e8  # stop after this much work
+    stages: Ints = NO_STAGES  # beside the members: those of a lower stage all go first
 
 
 class Order(NamedTuple):
@@ -38,6 +42,7 @@ class Order(NamedTuple):
     entries: float  # in the messages of the eliminated variables
     cost: float  # entries in their buckets
     work: float
+    widest: int  # most variables in one of the messages
 
 
 class _Graph(NamedTuple):
@@ -63,14 +68,15 @@ def greedy_order(graph: FactorGraph, links: Links, members: Ints, rule: Rule, ra
     for vertex in range(count):
         set_key(heap, vertex, _key(vertices, vertex, rule))
     variables, neighbours = np.empty(count, np.int64), np.empty(count, np.int64)
-    eliminated, last = 0, count
+    eliminated, last, widest = 0, count, 0
     entries = cost = 0.0
     while eliminated < last and vertices.tally[1] * _LOOKUP_WORK < rule.effort:
         vertex = heap.items[0]
         degree = _neighbours(vertices, vertex, neighbours)
-        if heap.keys[0] < _TOO_WIDE:
+        if heap.keys[0] % _STAGE < _TOO_WIDE:
             if vertices.tally[0] + degree * degree > len(vertices.head):
                 break
+            widest = max(widest, degree)
             entries += 2.0 ** vertices.width[vertex]
             cost += 2.0 ** (vertices.width[vertex] + vertices.bits[vertex])
             for first in range(degree):
@@ -89,7 +95,7 @@ def greedy_order(graph: FactorGraph, links: Links, members: Ints, rule: Rule, ra
     for place in range(eliminated, last):
         variables[place] = members[heap.items[0]]
         set_key(heap, heap.items[0], np.inf)
-    return Order(variables, eliminated, entries, cost, float(vertices.tally[1] * _LOOKUP_WORK + 100 * count))
+    return Order(variables, eliminated, entries, cost, float(vertices.tally[1] * _LOOKUP_WORK + 100 * count), widest)
 
 
 @kernel
@@ -137,9 +143,10 @@ def _interaction_graph(graph: FactorGraph, links: Links, members: Ints, rule: Ru
 def _key(vertices: _Graph, vertex: int, rule: Rule) -> float:
     width = float(vertices.width[vertex])
     harmless = vertices.degree[vertex] <= 2 or (rule.fill_weight > 0 and vertices.fill[vertex] == 0)
+    base = 1 + (_STAGE * rule.stages[vertex] if len(rule.stages) else 0.0)  # rounding can take a width below zero
     if width > max(rule.width, rule.harmless_width if harmless else 0.0) + 1e-6:
-        return _TOO_WIDE + width
-    return float(width + rule.fill_weight * vertices.fill[vertex] + vertices.jitter[vertex])
+        return float(base + _TOO_WIDE + width)
+    return float(base + width + rule.fill_weight * vertices.fill[vertex] + vertices.jitter[vertex])
 
 
 @inner

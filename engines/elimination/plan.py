@@ -47,7 +47,7 @@ class _Tables(NamedTuple):
     """The tables so far, each queued at the first rank of its scope."""
 
     sizes: Ints
-    count: Ints
+    made: Ints  # one number
     scope_start: Ints
     scope: Ints
     offset: Ints
@@ -67,11 +67,11 @@ def make_plan(graph: FactorGraph, links: Links, variables: Ints, eliminated: int
         rank_of[variables[rank]] = rank
     tables, factors, table_of = _loaded_tables(graph, links, variables, rank_of)
     bucket_start = np.zeros(eliminated + 1, np.int64)
-    bucket, steps = np.empty(2 * tables.count[0], np.int64), np.empty(STEP_FIELDS * eliminated, np.int64)
+    bucket, steps = np.empty(2 * tables.made[0], np.int64), np.empty(STEP_FIELDS * eliminated, np.int64)
     queued, group_of, group_scopes = np.empty(64, np.int64), np.empty(64, np.int64), np.empty(0, np.int64)
     shared = np.empty(_WIDEST + 1, np.int64)
     placed = step_end = 0
-    work, exact = 3.0 * tables.offset[tables.count[0]] + 60.0 * len(factors), True
+    work, exact = 3.0 * tables.offset[tables.made[0]] + 60.0 * len(factors), True
     for rank in range(eliminated):
         queued, length = _dequeue(tables, rank, queued, 0)
         group_of = with_room(group_of, length)
@@ -103,7 +103,7 @@ def make_plan(graph: FactorGraph, links: Links, variables: Ints, eliminated: int
     length = 0
     for rank in range(eliminated, len(variables) + 1):
         queued, length = _dequeue(tables, rank, queued, length)
-    ends = tables.count[0] + 1
+    ends = tables.made[0] + 1
     return Plan(
         variables,
         rank_of,
@@ -169,13 +169,13 @@ def _loaded_tables(graph: FactorGraph, links: Links, variables: Ints, rank_of: I
 
 @kernel
 def _with_room_for(tables: _Tables, more: int) -> _Tables:
-    count = tables.count[0] + more + 1
-    ranks = tables.scope_start[tables.count[0]] + more * _WIDEST
+    count = tables.made[0] + more + 1
+    ranks = tables.scope_start[tables.made[0]] + more * _WIDEST
     if count <= len(tables.offset) and ranks <= len(tables.scope):
         return tables
     return _Tables(
         tables.sizes,
-        tables.count,
+        tables.made,
         with_room(tables.scope_start, count),
         with_room(tables.scope, ranks),
         with_room(tables.offset, count),
@@ -186,8 +186,8 @@ def _with_room_for(tables: _Tables, more: int) -> _Tables:
 
 @inner
 def _add_table(tables: _Tables, ranks: Ints) -> int:
-    table = int(tables.count[0])
-    tables.count[0] += 1
+    table = int(tables.made[0])
+    tables.made[0] += 1
     entries = 1
     for place in range(len(ranks)):
         tables.scope[tables.scope_start[table] + place] = ranks[place]

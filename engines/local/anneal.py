@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from overmind.engines.contract import STEP_WORK, Prior
+from overmind.engines.contract import STEP_WORK, Prior, Setting
 from overmind.engines.local.landscape import Walker, new_walker, softened, typical_spread
 from overmind.engines.local.metropolis import mark_independent, sweep, sweep_hubs
 from overmind.engines.local.searcher import LocalSearcher
@@ -23,12 +23,12 @@ class Anneal(LocalSearcher):
     """Coolings of growing length, from scratch and from the incumbent, at temperatures fitted to the model."""
 
     name = "anneal"
-    defaults: ClassVar[Mapping[str, float]] = {
-        "hot": 0.3,  # the share of proposals taken at the start of a cooling
-        "cold": 0.01,  # and at its end
-        "sweeps": 32,  # of the first cooling
-        "growth": 2.0,
-        "reheating": 0.5,  # work on the incumbent, against work from scratch
+    settings: ClassVar[Mapping[str, Setting]] = {
+        "hot": Setting(0.3, 0.001, 1, "share of proposals taken at the start of a cooling"),
+        "cold": Setting(0.01, 1e-6, 1, "share of proposals taken at its end"),
+        "sweeps": Setting(32, 1, 1e9, "sweeps in the first cooling"),
+        "growth": Setting(2.0, 1, 100, "how much longer each cooling is than the last"),
+        "reheating": Setting(0.5, 0, 100, "work on the incumbent, against work from scratch"),
     }
 
     @staticmethod

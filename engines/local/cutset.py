@@ -12,7 +12,7 @@ import numpy as np
 
 from overmind.engines.chance import Random, gumbel
 from overmind.engines.compiler import inner
-from overmind.engines.contract import Prior
+from overmind.engines.contract import Prior, Setting
 from overmind.engines.elimination.execute import decode, load, new_arena, run_steps
 from overmind.engines.elimination.order import Rule, greedy_order
 from overmind.engines.elimination.plan import make_plan
@@ -32,13 +32,13 @@ class Cutset(LocalSearcher):
     """Each trial heats a region and cools it again. A line of trials that has stalled gives way to a fresh one."""
 
     name = "cutset"
-    defaults: ClassVar[Mapping[str, float]] = {
-        "width": 10,
-        "heat": 0.16,
-        "region": 1500,
-        "steps": 20,
-        "penalty": 3,
-        "patience": 6,
+    settings: ClassVar[Mapping[str, Setting]] = {
+        "width": Setting(10, 3, 20, "log2 of the entries in the largest message"),
+        "heat": Setting(0.16, 0, 10, "noise at the start of a trial, against a table's typical range"),
+        "region": Setting(1500, 10, 1e6, "variables in a region"),
+        "steps": Setting(20, 1, 1e4, "exact solves in a trial"),
+        "penalty": Setting(3, 0.1, 1e6, "cost of a zero, against a table's typical range"),
+        "patience": Setting(6, 0.1, 1e6, "fruitless covers of the model before a fresh start"),
     }
 
     @staticmethod
@@ -108,7 +108,7 @@ def solve_region(
     load(graph, links, plan, solution, arena)
     if temperature:
         add_noise(arena[: plan.offset[order.eliminated]], temperature, random)
-    run_steps(plan, arena, np.zeros(2, np.int64), math.inf)
+    run_steps(plan, arena, np.zeros(2, np.int64), len(plan.steps), math.inf)
     decode(plan, arena, solution)
     return 2 * order.work + 1.5 * plan.work + _CALL_WORK, order.eliminated
 

@@ -7,10 +7,10 @@ import numpy as np
 from overmind.engines.chance import Random
 from overmind.engines.contract import STEP_WORK, Engine
 from overmind.engines.elimination.execute import run_steps
-from overmind.engines.elimination.order import Order, Rule, greedy_order
+from overmind.engines.elimination.order import NO_STAGES, Order, Rule, greedy_order
 from overmind.engines.elimination.plan import Plan
 from overmind.engines.reduction.core import Core
-from overmind.models.graph import Floats
+from overmind.models.graph import Floats, Ints
 
 _FILL_WEIGHTS = (4.0, 1.0, 16.0, 0.3)
 _MOST_EFFORT = 1e7
@@ -21,8 +21,8 @@ class OrderSearch:
 
     best: Order
 
-    def __init__(self, core: Core, width: float, random: Random) -> None:
-        self._core, self._width, self._random = core, width, random
+    def __init__(self, core: Core, width: float, random: Random, stages: Ints = NO_STAGES) -> None:
+        self._core, self._width, self._random, self._stages = core, width, random, stages
         self.attempts = 0
         self.work = 0.0
 
@@ -34,6 +34,7 @@ class OrderSearch:
             fill_weight=fill_weight,
             noise=fill_weight * min(1.5, 0.1 + self.attempts / 4),
             effort=effort,
+            stages=self._stages,
         )
         order = greedy_order(core.graph, core.links, np.arange(core.count), rule, self._random)
         if not self.attempts or (-order.eliminated, order.cost) < (-self.best.eliminated, self.best.cost):
@@ -48,7 +49,7 @@ def run_plan(engine: Engine, plan: Plan, arena: Floats) -> Iterator[float]:
     cursor = np.zeros(2, np.int64)
     engine.due_work = plan.work
     while cursor[0] < len(plan.steps):
-        work = run_steps(plan, arena, cursor, STEP_WORK + len(plan.steps))
+        work = run_steps(plan, arena, cursor, len(plan.steps), STEP_WORK + len(plan.steps))
         engine.due_work = max(0.0, engine.due_work - work)
         yield work
     engine.due_work = 0.0

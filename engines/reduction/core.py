@@ -89,6 +89,11 @@ class Core:
         """The variable of each state."""
         return np.repeat(np.arange(self.count), self.graph.sizes)
 
+    @cached_property
+    def variables(self) -> Ints:
+        """The model's number for each variable."""
+        return np.searchsorted(self.model_state_start, self.origins[self.links.state_start[:-1]], "right") - 1
+
     def restricted(self, live: Flags) -> "Core":
         """The core on these states, less those that its zeros then rule out."""
         live = live.copy()

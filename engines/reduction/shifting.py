@@ -62,7 +62,7 @@ class Shifts:
 
     @property
     def dead(self) -> Flags:
-        return self.unaries == IMPOSSIBLE
+        return np.isneginf(self.unaries)
 
     @property
     def round_work(self) -> float:

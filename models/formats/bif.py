@@ -2,11 +2,14 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import product
+from typing import TextIO
 
 import numpy as np
 
 from overmind.models.builder import NetworkBuilder
 from overmind.models.errors import InputError
+from overmind.models.formats.text import probabilities
 from overmind.models.formats.tokens import Tokens, unquoted
 from overmind.models.graph import Floats
 from overmind.models.network import Network
@@ -18,6 +21,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _DISCRETE = re.compile(r"discrete(?:\[(\d{1,9})\])?", re.IGNORECASE)
+_BARE_NAME = re.compile(r"[\w.+<>=-]+")
 _MARKS = frozenset("{}();")
 
 
@@ -48,12 +52,8 @@ def read_bif(text: str) -> Network:
         elif not tokens.accept(";"):
             raise tokens.unexpected("'network', 'variable' or 'probability'")
     for block in blocks:
-        try:
+        with tokens.blaming(block.place):
             builder.table(block.child, _rows(tokens, builder, block), block.parents)
-        except InputError as error:
-            if str(error).startswith("line "):
-                raise
-            raise InputError(f"line {tokens.line(block.place)}: {error}") from None
     return builder.build()
 
 
@@ -88,10 +88,8 @@ def _read_variable(tokens: Tokens, builder: NetworkBuilder) -> None:
             tokens.accept(";")
         else:
             _skip_property(tokens, "'type', 'property' or '}'")
-    try:
+    with tokens.blaming(place):
         builder.variable(name, states or ())
-    except InputError as error:
-        raise InputError(f"line {tokens.line(place)}: {error}") from None
 
 
 def _read_block(tokens: Tokens) -> _Block:
@@ -155,3 +153,29 @@ def _rows(tokens: Tokens, builder: NetworkBuilder, block: _Block) -> Floats:
         missing = builder.row_name(block.parents, int(np.argmin(given)))
         raise InputError(f"The table of {block.child!r} lacks {missing}.")
     return rows
+
+
+def write_bif(network: Network, file: TextIO) -> None:
+    """In bnlearn's layout, with every row labelled, which other readers agree on."""
+    graph = network.graph
+    if not network.form().is_conditional:
+        raise InputError("BIF holds only a Bayesian network whose rows sum to 1. Write .uai or .json instead.")
+    names, states = [*map(_quoted, network.variables)], [[*map(_quoted, own)] for own in network.states]
+    print(f"network {network.name if _BARE_NAME.fullmatch(network.name) else 'unknown'} {{\n}}", file=file)
+    for name, own in zip(names, states, strict=True):
+        print(f"variable {name} {{\n  type discrete [ {len(own)} ] {{ {', '.join(own)} }};\n}}", file=file)
+    for factor in range(len(names)):
+        *parents, child = graph.scope[graph.scope_start[factor] : graph.scope_start[factor + 1]]
+        values = iter(probabilities(graph.values[graph.table_start[factor] : graph.table_start[factor + 1]]))
+        given = " | " + ", ".join(names[parent] for parent in parents) if parents else ""
+        print(f"probability ( {names[child]}{given} ) {{", file=file)
+        for labels in product(*(states[parent] for parent in parents)):
+            row = ", ".join(next(values) for _ in states[child])
+            print(f"  ({', '.join(labels)}) {row};" if parents else f"  table {row};", file=file)
+        print("}", file=file)
+
+
+def _quoted(name: str) -> str:
+    if re.search(r'["\r\n]', name):
+        raise InputError(f"BIF cannot hold the name {name!r}. Write .json instead.")
+    return name if _BARE_NAME.fullmatch(name) else f'"{name}"'

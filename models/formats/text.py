@@ -1,18 +1,25 @@
-"""From a file to its text, within limits."""
+"""From a file to its text, within limits, and what all text formats share."""
 
 import gzip
 import io
+import json
+import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 
 from overmind.models.errors import InputError
+from overmind.models.graph import Floats
 
 MAX_FILE_BYTES = 256 * 2**20
 """Before and after decompression."""
+
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
+_XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,100}encoding\s*=\s*["'](?!utf)([\w-]{1,30})""", re.IGNORECASE)
 
 
 @contextmanager
@@ -42,10 +49,34 @@ def decompressed(data: bytes) -> bytes:
 
 
 def decoded(data: bytes) -> str:
-    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    declared = _XML_ENCODING.match(data)
+    encodings = ["utf_8", "utf_16", declared[1].decode() if declared else "cp1252"]
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=encodings, threshold=1.0, preemptive_behaviour=False
+    ).best()
     if match is None:
         raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252.")
     return str(match)
+
+
+def without_comments(text: str) -> str:
+    """Line numbers stay as they were."""
+    return _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
+
+
+def parsed_json(text: str, make_object: Callable[[list[tuple[str, Any]]], Any]) -> Any:
+    """Numbers keep their spelling, since the states 1.0 and 1.00 differ."""
+    try:
+        return json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=make_object)
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {error.lineno}: this is not valid JSON ({error.msg}).") from None
+    except RecursionError:
+        raise InputError("It is nested too deeply.") from None
+
+
+def probabilities(values: Floats) -> list[str]:
+    """From log10, with as many digits as come back unchanged."""
+    return [f"{value:.13g}" for value in (10**values).tolist()]
 
 
 def line_at(text: str, offset: int) -> int:

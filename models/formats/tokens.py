@@ -1,6 +1,8 @@
 """A cursor over the tokens of a text format. Lines are worked out only when there is an error to report."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
@@ -52,11 +54,11 @@ class Tokens:
     def numbers(self, words: list[str], place: int, owner: str) -> Floats:
         """`words`, which stand from `place` on in the table of `owner`, as numbers."""
         try:
-            return np.array(words, np.float64)
-        except ValueError:
+            return table_numbers(words, owner)
+        except InputError:
             word = next(word for word in words if not is_number(word))
-            complaint = f"{word[:40]!r} in the table of {owner!r} is not a number"
-            raise self.error(complaint, self.items.index(word, place)) from None
+            with self.blaming(self.items.index(word, place) if word in self.items[place:] else place):
+                raise
 
     def unexpected(self, wanted: str) -> InputError:
         found = repr(self.peek()[:40]) if self.peek() else "the end of the file"
@@ -65,10 +67,28 @@ class Tokens:
     def error(self, complaint: str, place: int | None = None) -> InputError:
         return InputError(f"line {self.line(self.place if place is None else place)}: {complaint}.")
 
+    @contextmanager
+    def blaming(self, place: int) -> Iterator[None]:
+        """Start an input error from the block with the line of a token, unless it names a line already."""
+        try:
+            yield
+        except InputError as error:
+            if str(error).startswith("line "):
+                raise
+            raise InputError(f"line {self.line(place)}: {error}") from None
+
     def line(self, place: int) -> int:
         matches = (match for match in self._pattern.finditer(self._text) if match[1])
         match = next(islice(matches, place, None), None)
         return line_at(self._text, match.start(1) if match else len(self._text.rstrip()))
+
+
+def table_numbers(words: list[str], owner: str) -> Floats:
+    try:
+        return np.array(words, np.float64)
+    except ValueError:
+        word = next(word for word in words if not is_number(word))
+        raise InputError(f"{word[:40]!r} in the table of {owner!r} is not a number.") from None
 
 
 def is_number(word: str) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from overmind.models.errors import InputError
 from overmind.models.formats.numbers import Numbers
+from overmind.models.formats.text import probabilities
 from overmind.models.graph import (
     MAX_ARITY,
     MAX_ENTRIES,
@@ -22,11 +23,11 @@ from overmind.models.graph import (
 )
 from overmind.models.network import Network
 
-HEADING = re.compile(r"\s*(BAYES|MARKOV)(?!\S)", re.IGNORECASE)
+_HEADING = re.compile(r"\s*(BAYES|MARKOV)(?!\S)", re.IGNORECASE)
 
 
 def read_uai(text: str) -> Network:
-    heading = HEADING.match(text)
+    heading = _HEADING.match(text)
     if heading is None:
         raise InputError("line 1: a UAI file begins with BAYES or MARKOV.")
     numbers = Numbers(text, heading.end())
@@ -39,10 +40,14 @@ def read_uai(text: str) -> Network:
     graph = read_tables(numbers, sizes, starts_of(arities), np.array(scope, np.int64))
     if numbers.place < len(numbers.values):
         raise numbers.error("there are numbers after the last table")
+    return Network(*numbered(sizes), graph, directed=heading[1].upper() == "BAYES")
+
+
+def numbered(sizes: Ints) -> tuple[list[str], list[tuple[str, ...]]]:
+    """Names for variables and states that have none."""
     names = [str(number) for number in range(max(len(sizes), sizes.max()))]
     states = {size: tuple(names[:size]) for size in set(sizes.tolist())}
-    directed = heading[1].upper() == "BAYES"
-    return Network(names[: len(sizes)], [states[size] for size in sizes.tolist()], graph, directed=directed)
+    return names[: len(sizes)], [states[size] for size in sizes.tolist()]
 
 
 def read_sizes(numbers: Numbers) -> Ints:
@@ -79,15 +84,15 @@ def read_tables(numbers: Numbers, sizes: Ints, scope_start: Ints, scope: Ints) -
 def write_uai(graph: FactorGraph, file: TextIO, allowed: Flags | None = None, *, directed: bool = False) -> None:
     """With `allowed`, each variable that has lost states gets one more table, of ones and zeros."""
     scopes = [graph.scope[first:end] for first, end in pairwise(graph.scope_start)]
-    tables = [10 ** graph.values[first:end] for first, end in pairwise(graph.table_start)]
+    tables = [probabilities(graph.values[first:end]) for first, end in pairwise(graph.table_start)]
     for variable, (first, end) in enumerate(pairwise(starts_of(graph.sizes))):
         if allowed is not None and not allowed[first:end].all():
             scopes.append(np.array([variable]))
-            tables.append(allowed[first:end].astype(float))
+            tables.append([str(int(flag)) for flag in allowed[first:end]])
     print("BAYES" if directed else "MARKOV", len(graph.sizes), sep="\n", file=file)
     print(*graph.sizes, file=file)
     print(len(scopes), file=file)
     for scope in scopes:
         print(len(scope), *scope, file=file)
     for table in tables:
-        print(f"\n{len(table)}", " ".join(f"{value:.14g}" for value in table.tolist()), sep="\n", file=file)
+        print(f"\n{len(table)}", " ".join(table), sep="\n", file=file)

@@ -5,8 +5,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from overmind.cli import admin, agents, bench, solve
-from overmind.cli.common import Exit, printable
+from overmind.cli import admin, agents, files, lab, questions
+from overmind.cli.common import Exit, notify
 from overmind.models.errors import InputError, ServiceError
 
 
@@ -15,14 +15,14 @@ def main(words: Sequence[str] | None = None) -> int:
         prog="overmind", description="Most probable explanations, by a deadline and with a proven bound."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (solve, agents, admin, bench):
+    for module in (questions, files, agents, admin, lab):
         module.add_commands(commands)
     arguments = parser.parse_args(words)
     try:
         code: int = arguments.run(arguments)
         sys.stdout.flush()
     except (InputError, ServiceError) as error:
-        print(f"overmind: {printable(str(error))}", file=sys.stderr)
+        notify(str(error))
         return Exit.BAD_INPUT if isinstance(error, InputError) else Exit.NO_SERVICE
     except KeyboardInterrupt:
         return Exit.INTERRUPTED

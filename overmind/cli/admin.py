@@ -3,7 +3,7 @@
 import argparse
 
 from overmind.cli.common import Commands, Exit, add_broker, add_command, add_json, connected, print_json
-from overmind.cli.solve import follow, report
+from overmind.cli.questions import follow, report
 
 
 def add_commands(commands: Commands) -> None:

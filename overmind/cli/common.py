@@ -76,8 +76,11 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
+def notify(text: str) -> None:
+    print(f"overmind: {printable(text)}", file=sys.stderr, flush=True)
+
+
 def compile_notice() -> AbstractContextManager[None]:
     from overmind.engines.compiler import on_compile
 
-    notice = "overmind: compiling kernels. This happens once, and is not counted in any job's time."
-    return on_compile(lambda: print(notice, file=sys.stderr, flush=True))
+    return on_compile(lambda: notify("compiling kernels. This happens once, and is not counted in any job's time."))

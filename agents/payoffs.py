@@ -1,0 +1,18 @@
+"""What a finished job teaches about its model: which engines paid."""
+
+from collections.abc import Mapping
+
+from overmind.models.result import Result
+
+_NEW_SHARE = 0.5
+
+
+def updated_payoffs(earlier: Mapping[str, float], result: Result) -> dict[str, float]:
+    """Each from 0 to 1. The engine that found the answer is paid, and so is one that proved it."""
+    paid = [step.engine for step in result.trace[-1:]]
+    if result.status == "optimal":
+        paid += [step.engine for step in result.bounds[-1:]]
+    payoffs = {engine: (1 - _NEW_SHARE) * payoff for engine, payoff in earlier.items()}
+    for engine in paid:
+        payoffs[engine] = payoffs.get(engine, 0.0) + (_NEW_SHARE if earlier else 1.0) / len(paid)
+    return {engine: payoff for engine, payoff in payoffs.items() if payoff > 0.01}

@@ -1,0 +1,102 @@
+"""Hybrid stochastic search (Williams, section 5.2.3): each member either climbs one step or is drawn afresh."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from overmind.engines.chance import Random, below, uniform
+from overmind.engines.compiler import inner
+from overmind.engines.contract import STEP_WORK, Engine, Prior, Setting
+from overmind.engines.local.landscape import Walker, add_fields, new_walker, softened, typical_spread
+from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, Links, score
+from overmind.engines.traits import Traits
+from overmind.models.graph import FactorGraph, Floats, Ints
+
+_POPULATION = 16
+
+
+class Hyss(Engine):
+    name = "hyss"
+    randomised = True
+    settings: ClassVar[Mapping[str, Setting]] = {
+        "population": Setting(_POPULATION, 1, 10_000, "members"),
+        "stability": Setting(
+            1e100, 0, 1e300, "a member is kept with the chance stability x P(it) / P(best)", (1e10, 1e300)
+        ),
+        "regression": Setting(0.01, 0, 1, "a generation with less than this share of the last one's mass is undone"),
+    }
+
+    @staticmethod
+    def prior(traits: Traits) -> Prior:
+        """Appendix B.3: time grows as population times variables squared, since each step changes one variable."""
+        promise, work = 0.01 * min(1.0, 100 / traits.variables), 3.0 * _POPULATION * traits.variables * traits.links
+        return Prior(promise, work, memory=16 * _POPULATION * traits.variables + 2 * traits.size)
+
+    def search(self) -> Iterator[float]:
+        core = self.problem.restricted
+        if self.solved_outright(core):
+            return
+        graph = softened(core.graph, 3 * typical_spread(core))
+        count = int(max(1, min(self.parameters["population"], self.memory_limit / 32 / core.count)))
+        members = self.generator.integers(graph.sizes, size=(count, core.count))
+        values = np.array([score(graph, member) for member in members])
+        walker, member_work = new_walker(graph, core.links, members[0]), 8.0 * len(graph.scope) + 4 * len(core.origins)
+        self.hold(2 * members.nbytes + graph.values.nbytes)
+        batch = max(1, int(STEP_WORK / member_work))
+        while True:
+            if self.best_score() > values.max() + TOLERANCE and (incumbent := self.incumbent(core)) is not None:
+                members[values.argmin()], values[values.argmin()] = incumbent, score(graph, incumbent)
+            before, values_before, best = members.copy(), values.copy(), float(values.max())
+            stability = math.log10(self.parameters["stability"]) if self.parameters["stability"] else IMPOSSIBLE
+            for first in range(0, count, batch):
+                part = slice(first, first + batch)
+                renew(graph, core.links, walker, members[part], values[part], best, stability, self.random)
+                self.offer(members[values.argmax()], core)
+                yield member_work * len(values[part]) + 20_000
+            if (10 ** np.minimum(values - best, 9)).sum() < self.parameters["regression"] * (
+                10 ** (values_before - best)
+            ).sum():
+                members, values = before, values_before
+
+
+@inner
+def renew(
+    graph: FactorGraph,
+    links: Links,
+    walker: Walker,
+    members: Ints,
+    values: Floats,
+    best: float,
+    stability: float,
+    random: Random,
+) -> None:
+    """`stability` is in log10. A local optimum that is not the best has nothing more to give, and is drawn afresh."""
+    for index in range(len(members)):
+        member = members[index]
+        kept = math.log10(uniform(random)) < stability + values[index] - best
+        if not (
+            kept and (_climb(graph, links, Walker(member, walker.entries, walker.fields)) or values[index] >= best)
+        ):
+            for variable in range(len(member)):
+                member[variable] = below(random, graph.sizes[variable])
+        values[index] = score(graph, member)
+
+
+@inner
+def _climb(graph: FactorGraph, links: Links, walker: Walker) -> bool:
+    """Make the one change that gains most, if any gains."""
+    for state in range(len(walker.fields)):
+        walker.fields[state] = 0.0
+    add_fields(graph, links, walker)
+    chosen, chosen_state, best_gain = -1, 0, 1e-9
+    for variable in range(len(graph.sizes)):
+        fields = walker.fields[links.state_start[variable] : links.state_start[variable + 1]]
+        for state in range(len(fields)):
+            gain = fields[state] - fields[walker.solution[variable]]
+            if gain > best_gain:
+                chosen, chosen_state, best_gain = variable, state, gain
+    if chosen >= 0:
+        walker.solution[chosen] = chosen_state
+    return chosen >= 0

@@ -1,0 +1,120 @@
+"""Sums over an exact or mini-bucket plan, in logs, and the pass back down that gives every marginal."""
+
+import math
+
+import numpy as np
+
+from overmind.engines.compiler import inner, kernel
+from overmind.engines.elimination.blocks import (
+    BLOCK,
+    Step,
+    Workspace,
+    add_block,
+    go_to_block,
+    go_to_next_state,
+    keep_maxima,
+    new_workspace,
+    open_step,
+    sum_block,
+)
+from overmind.engines.elimination.plan import MESSAGE, STEP_FIELDS, Plan
+from overmind.engines.tables import IMPOSSIBLE
+from overmind.models.graph import Floats, Ints
+
+_EXPONENTIAL_WORK = 5.0
+_LN_10 = math.log(10)
+
+
+@kernel
+def run_sums(plan: Plan, arena: Floats, cursor: Ints, end: int, allowance: float) -> float:
+    """Like `run_steps`, but it sums each bucket's variable out."""
+    space, totals, work = new_workspace(plan), np.empty(BLOCK, np.float64), 0.0
+    while cursor[0] < end and work < allowance:
+        work += _sum_step(plan, arena, cursor, space, totals, allowance - work)
+    return work
+
+
+@inner
+def _sum_step(plan: Plan, arena: Floats, cursor: Ints, space: Workspace, totals: Floats, allowance: float) -> float:
+    step, work = open_step(plan, cursor[0], space), 0.0
+    while cursor[1] < step.blocks and work < allowance:
+        go_to_block(plan, step, space, cursor[1])
+        _sum_states(arena, step, space, totals)
+        work += 40 + step.block * step.states * (0.3 * len(step.inputs) + _EXPONENTIAL_WORK)
+        cursor[1] += 1
+    if cursor[1] == step.blocks:
+        cursor[0], cursor[1] = cursor[0] + STEP_FIELDS, 0
+    return work
+
+
+@inner
+def _sum_states(arena: Floats, step: Step, space: Workspace, totals: Floats) -> None:
+    """Each entry keeps its greatest term, and the total as a multiple of that, so nothing underflows."""
+    peaks, terms = arena[space.bases[len(step.inputs)] :], space.sums
+    for entry in range(step.block):
+        peaks[entry], totals[entry] = IMPOSSIBLE, 1.0
+    for _ in range(step.states):
+        sum_block(arena, space, len(step.inputs), step.block)
+        for entry in range(step.block):
+            term, peak = terms[entry], peaks[entry]
+            if min(term, peak) > IMPOSSIBLE:
+                ratio = math.exp(-_LN_10 * abs(term - peak))
+                totals[entry] = totals[entry] * ratio + 1 if term > peak else totals[entry] + ratio
+            peaks[entry] = max(term, peak)
+        go_to_next_state(step, space)
+    for entry in range(step.block):
+        if totals[entry] > 1:
+            peaks[entry] += math.log(totals[entry]) / _LN_10
+
+
+@kernel
+def run_back(
+    plan: Plan, arena: Floats, beliefs: Floats, summing: bool, cursor: Ints, end: int, allowance: float
+) -> float:
+    """Go down an exact plan that has been run, from the step before `cursor` to the one at `end`.
+
+    `beliefs` is laid out like the arena. Each message and unary table gets its entries' posteriors if
+    `summing`, and otherwise how far the best solution through each entry falls short of the optimum.
+    """
+    space, work = new_workspace(plan), 0.0
+    while cursor[0] > end and work < allowance:
+        work += _step_back(plan, arena, beliefs, summing, cursor, space, allowance - work)
+    return work
+
+
+@inner
+def _step_back(
+    plan: Plan, arena: Floats, beliefs: Floats, summing: bool, cursor: Ints, space: Workspace, allowance: float
+) -> float:
+    step, work = open_step(plan, cursor[0] - STEP_FIELDS, space), 0.0
+    while cursor[1] < step.blocks and work < allowance:
+        go_to_block(plan, step, space, cursor[1])
+        _spread_beliefs(plan, arena, beliefs, summing, step, space)
+        work += 40 + step.block * step.states * (0.8 * len(step.inputs) + _EXPONENTIAL_WORK * summing)
+        cursor[1] += 1
+    if cursor[1] == step.blocks:
+        cursor[0], cursor[1] = cursor[0] - STEP_FIELDS, 0
+    return work
+
+
+@inner
+def _spread_beliefs(plan: Plan, arena: Floats, beliefs: Floats, summing: bool, step: Step, space: Workspace) -> None:
+    inputs, terms = len(step.inputs), space.sums
+    message, above = arena[space.bases[inputs] :], beliefs[space.bases[inputs] :]
+    for _ in range(step.states):
+        sum_block(arena, space, inputs, step.block)
+        for entry in range(step.block):
+            if not summing:
+                terms[entry] += above[entry] - message[entry] if terms[entry] > IMPOSSIBLE else 0.0
+            elif terms[entry] > IMPOSSIBLE and above[entry] > 0:
+                terms[entry] = above[entry] * math.exp(_LN_10 * (terms[entry] - message[entry]))
+            else:
+                terms[entry] = 0.0
+        for row in range(inputs):
+            if len(plan.variables) <= step.inputs[row] < plan.steps[MESSAGE]:  # one of the model's own tables
+                continue
+            if summing:
+                add_block(beliefs, space, row, step.block)
+            else:
+                keep_maxima(beliefs, space, row, step.block, False)
+        go_to_next_state(step, space)

@@ -1,0 +1,1 @@
+"""Engines for the questions beyond the best explanation: rankings, posteriors, clashes and batches."""

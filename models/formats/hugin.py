@@ -1,0 +1,96 @@
+"""Hugin's NET language, as Hugin and SamIam write it."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+
+from overmind.models.builder import NetworkBuilder
+from overmind.models.errors import InputError
+from overmind.models.form import ROW_TOLERANCE
+from overmind.models.formats.tokens import Tokens, unquoted
+from overmind.models.network import Network
+
+_TOKEN = re.compile(r"""%[^\r\n]* | ( "(?:[^"\\]|\\.)*+"? | [{}();=|] | [^\s{}();=|%"]++ )""", re.VERBOSE | re.DOTALL)
+_UNSUPPORTED = ("continuous", "decision", "utility", "function", "temporal", "instance", "class")
+
+_Attributes = dict[str, tuple[int, list[str]]]  # to the place of the value, and its words without brackets
+
+
+def read_net(text: str) -> Network:
+    tokens, builder = Tokens(text, _TOKEN), NetworkBuilder()
+    potentials = []
+    while tokens.peek():
+        place = tokens.place
+        tokens.accept("discrete")
+        if tokens.peek().lower() in _UNSUPPORTED:
+            raise _refusal(tokens)
+        if tokens.accept("net"):
+            builder.name = " ".join(map(unquoted, _attributes(tokens).get("name", (0, []))[1]))
+        elif tokens.accept("node"):
+            name, attributes = tokens.take(), _attributes(tokens)
+            with tokens.blaming(place):
+                builder.variable(name, _states(attributes))
+        elif tokens.accept("potential"):
+            tokens.expect("(")
+            potentials.append((place, tokens.until(")"), _attributes(tokens)))
+        else:
+            raise tokens.unexpected("'net', 'node' or 'potential'")
+    for place, names, attributes in potentials:
+        with tokens.blaming(place):
+            _add_potential(tokens, builder, names, attributes)
+    return builder.build()
+
+
+def _refusal(tokens: Tokens) -> InputError:
+    kind = tokens.take().lower()
+    tokens.accept("node")
+    if kind in ("class", "instance"):
+        return tokens.error(
+            f"{kind} {tokens.peek()[:100]!r} is object-oriented, which is not supported. "
+            "Have Hugin save the network without classes, as its run-time domain"
+        )
+    return tokens.error(f"{tokens.peek()[:100]!r} is a {kind} node, and only discrete chance nodes are supported")
+
+
+def _attributes(tokens: Tokens) -> _Attributes:
+    tokens.expect("{")
+    attributes: _Attributes = {}
+    while not tokens.accept("}"):
+        name = tokens.take().lower()
+        tokens.expect("=")
+        place, words = tokens.place, tokens.until(";")
+        if "}" in words or (name in attributes and name in ("data", "states")):
+            raise tokens.error(f"{name[:40]!r} lacks its ';' or is given twice", place)
+        attributes[name] = place, [word for word in words if word != "(" and word != ")"]
+    return attributes
+
+
+def _states(attributes: _Attributes) -> list[str]:
+    """Numbered and interval nodes may leave their labels blank."""
+    labels = [unquoted(word) for word in attributes.get("states", (0, []))[1]]
+    if any(labels):
+        return labels
+    values = attributes.get("state_values", (0, []))[1]
+    if len(values) == len(labels) + 1:
+        return [f"{low} - {high}" for low, high in pairwise(values)]
+    return values if len(values) == len(labels) else [str(number) for number in range(len(labels))]
+
+
+def _add_potential(tokens: Tokens, builder: NetworkBuilder, names: list[str], attributes: _Attributes) -> None:
+    if not names or names[1:2] not in ([], ["|"]):
+        raise InputError("A potential needs one node, and then a bar before any parents.")
+    child, parents = names[0], names[2:]
+    shape = builder.shape(child, parents)
+    if "data" not in attributes:
+        if attributes.get("model_data", (0, []))[1]:
+            raise InputError(f"Node {child!r} has an expression but no table. Have Hugin generate the table, and save.")
+        builder.table(child, np.full(shape, 1 / shape[-1]), parents)
+        return
+    place, words = attributes["data"]
+    rows = tokens.numbers(words, place, child)
+    if len(rows) % shape[-1] == 0:  # Hugin normalises rows when it compiles, and saves them as they were typed
+        with np.errstate(all="ignore"):
+            sums = rows.reshape(-1, shape[-1]).sum(axis=1).repeat(shape[-1])
+            rows = np.where((sums > 0) & (np.abs(sums - 1) > ROW_TOLERANCE + 1e-9), rows / sums, rows)
+    builder.table(child, rows, parents)

@@ -1,0 +1,147 @@
+"""OVERMIND's own JSON, which holds any model. docs/formats.md describes it."""
+
+import json
+from collections import Counter
+from itertools import pairwise
+from typing import Any, Literal, TextIO
+
+from pydantic import ValidationError
+
+from overmind.models.builder import NetworkBuilder
+from overmind.models.errors import InputError, explain
+from overmind.models.formats.bkb import read_bkb_json
+from overmind.models.formats.text import parsed_json, probabilities
+from overmind.models.graph import build_graph
+from overmind.models.knowledge.base import KnowledgeBase, KnowledgeBuilder
+from overmind.models.knowledge.rules import by_variable
+from overmind.models.model import Model
+from overmind.models.network import Network
+from overmind.models.record import Record
+
+VERSION = 1
+
+
+class _Table(Record):
+    scope: list[str]
+    values: list[float]
+
+
+class _Rule(Record):
+    variable: str
+    state: str
+    probability: float
+    given: dict[str, str] | list[tuple[str, str]] = []
+
+
+class _Document(Record):
+    format: Literal["overmind"]
+    version: int
+    kind: Literal["Bayesian network", "Markov network", "knowledge base"]
+    name: str = ""
+    variables: dict[str, list[str]]
+    hidden: dict[str, list[str]] = {}
+    tables: list[_Table] = []
+    rules: list[_Rule] = []
+
+
+def read_json(text: str) -> Model:
+    fields = parsed_json(text, _without_repeats)
+    try:
+        if "Support Nodes" in fields:
+            return read_bkb_json(fields)
+        if fields.get("version", str(VERSION)) != str(VERSION):
+            raise InputError(f"It has version {str(fields['version'])[:20]}, and this release reads version {VERSION}.")
+        document = _Document.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(f"It is JSON, but not a model: {explain(error)}.") from None
+    is_base = document.kind == "knowledge base"
+    if (document.tables or document.hidden) if is_base else document.rules:
+        raise InputError("A network has only tables, and a knowledge base only rules.")
+    return _knowledge_base(document) if is_base else _network(document)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise InputError(f"An object has the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} twice.")
+    return fields
+
+
+def _knowledge_base(document: _Document) -> KnowledgeBase:
+    builder = KnowledgeBuilder(document.name)
+    for variable, states in document.variables.items():
+        builder.variable(variable, states)
+    for rule in document.rules:
+        builder.rule(rule.variable, rule.state, rule.probability, rule.given)
+    return builder.build()
+
+
+def _network(document: _Document) -> Network:
+    builder, directed = NetworkBuilder(), document.kind == "Bayesian network"
+    for variable, states in (*document.variables.items(), *document.hidden.items()):
+        builder.variable(variable, states)
+    if directed:
+        for table in document.tables:
+            builder.table("".join(table.scope[-1:]), table.values, table.scope[:-1])
+        graph = builder.build().graph
+    else:
+        number = {name: place for place, name in enumerate(builder.states)}
+        scopes = [[number.get(name, -1) for name in table.scope] for table in document.tables]
+        graph = build_graph([*map(len, builder.states.values())], scopes, [table.values for table in document.tables])
+    return Network([*document.variables], [*document.variables.values()], graph, name=document.name, directed=directed)
+
+
+def write_json(model: Model, file: TextIO) -> None:
+    """One variable, table or rule a line."""
+
+    def line(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    fields: dict[str, Any] = {"format": "overmind", "version": VERSION, "kind": model.kind, "name": model.name}
+    fields["variables"] = dict(zip(model.variables, model.states, strict=True))
+    fields |= _rule_fields(model) if isinstance(model, KnowledgeBase) else _table_fields(model)
+    parts = []
+    for key, value in fields.items():
+        if isinstance(value, dict):
+            text = "{" + ",".join(f"\n    {line(name)}: {line(item)}" for name, item in value.items()) + "\n  }"
+        elif isinstance(value, list):
+            text = "[" + ",".join(f"\n    {line(item)}" for item in value) + "\n  ]"
+        else:
+            text = line(value)
+        parts.append(f"  {line(key)}: {text}")
+    file.write("{\n" + ",\n".join(parts) + "\n}\n")
+
+
+def _rule_fields(base: KnowledgeBase) -> dict[str, Any]:
+    chances = iter(probabilities(base.rules.value))
+    return {
+        "rules": [
+            {
+                "variable": base.variables[rule.variable],
+                "state": base.states[rule.variable][rule.state],
+                "probability": float(next(chances)),
+                "given": [(base.variables[other], base.states[other][state]) for other, state in rule.tail],
+            }
+            for own in by_variable(base.rules)
+            for rule in own
+        ]
+    }
+
+
+def _table_fields(network: Model) -> dict[str, Any]:
+    form, mark = network.form(), "#"
+    while any(name.startswith(mark) for name in network.variables):
+        mark += "#"
+    graph = form.graph
+    hidden = {f"{mark}{n}": [*map(str, range(size))] for n, size in enumerate(graph.sizes[len(network.sizes) :])}
+    names = [*network.variables, *hidden]
+    tables = [
+        {"scope": [names[variable] for variable in graph.scope[slice(*scope)]], "values": [*map(float, values)]}
+        for scope, values in zip(
+            pairwise(graph.scope_start),
+            (probabilities(graph.values[first:end]) for first, end in pairwise(graph.table_start)),
+            strict=True,
+        )
+    ]
+    kind = "Bayesian network" if form.is_conditional else "Markov network"
+    return {"kind": kind, **({"hidden": hidden} if hidden else {}), "tables": tables}

@@ -1,0 +1,52 @@
+"""GeNIe's XDSL. Nodes and states go by their ids, not their display names."""
+
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from overmind.models.builder import NetworkBuilder
+from overmind.models.errors import InputError
+from overmind.models.formats.tokens import table_numbers
+from overmind.models.network import Network
+
+_SUPPORTED = ("cpt", "deterministic", "noisymax")
+
+
+def read_xdsl(root: Element) -> Network:
+    builder, nodes = NetworkBuilder(root.get("id", "")), root.findall("nodes/*")
+    unsupported = [f"{node.get('id', '')!r} ({node.tag[:40]})" for node in nodes if node.tag not in _SUPPORTED]
+    if unsupported:
+        raise InputError(f"Only cpt, deterministic and noisymax nodes are supported, not {', '.join(unsupported[:5])}.")
+    for node in nodes:
+        if node.get("dynamic"):
+            raise InputError(f"Node {node.get('id')!r} is dynamic. Unroll the network in GeNIe, and save that.")
+        builder.variable(node.get("id", ""), [state.get("id", "") for state in node.findall("state")])
+    for node in nodes:
+        name, parents = node.get("id", ""), _words(node, "parents")
+        if node.tag == "cpt":
+            builder.table(name, table_numbers(_words(node, "probabilities"), name), parents)
+        elif node.tag == "deterministic":
+            builder.function(name, _words(node, "resultingstates"), parents)
+        else:
+            _add_noisy_max(builder, node, name, parents)
+    return builder.build()
+
+
+def _words(node: Element, tag: str) -> list[str]:
+    return node.findtext(tag, "").split()
+
+
+def _add_noisy_max(builder: NetworkBuilder, node: Element, name: str, parents: list[str]) -> None:
+    *parent_sizes, size = builder.sizes(name, parents)
+    parameters, needed = table_numbers(_words(node, "parameters"), name), (sum(parent_sizes) + 1) * size
+    if len(parameters) != needed:
+        raise InputError(f"The noisy-MAX node {name!r} has {len(parameters)} parameters, but needs {needed}.")
+    columns, strengths = parameters.reshape(-1, size), table_numbers(_words(node, "strengths"), name)
+    causes, first = [], 0
+    for states in parent_sizes:
+        owners = strengths[first : first + states] if len(strengths) else np.arange(states)
+        if len(strengths) not in (0, len(columns) - 1) or sorted(owners) != list(range(states)):
+            raise InputError(f"The strengths of the noisy-MAX node {name!r} must list each state of each parent once.")
+        causes.append(columns[first + np.argsort(owners)])
+        first += states
+    builder.noisy_max(name, causes, columns[-1], parents)

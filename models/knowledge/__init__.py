@@ -1,0 +1,1 @@
+"""Bayesian Knowledge Bases: their rules, their faults, and their form for the engines."""

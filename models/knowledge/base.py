@@ -1,0 +1,101 @@
+"""Bayesian Knowledge Bases (Santos and Santos 1999): rules that may be incomplete and may form cycles."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise, product
+
+import numpy as np
+
+from overmind.models.errors import InputError
+from overmind.models.form import Form, Reading, Rules
+from overmind.models.graph import MAX_STATES, MAX_TOTAL_STATES, MAX_VARIABLES, Floats, Ints
+from overmind.models.knowledge.encoding import encode
+from overmind.models.knowledge.rules import MAX_RULES, Rule, checked_rules, flat_rules
+from overmind.models.model import Model
+from overmind.models.network import Network
+
+
+class KnowledgeBase(Model):
+    def __init__(
+        self, variables: Sequence[str], states: Sequence[Sequence[str]], rules: Rules, *, name: str = ""
+    ) -> None:
+        super().__init__(variables, states, name)
+        if len(self.sizes) > MAX_VARIABLES or self.sizes.max() >= MAX_STATES or self.sizes.sum() > MAX_TOTAL_STATES:
+            raise InputError("The knowledge base has more variables or states than a model may have.")
+        self.rules = checked_rules(rules, self.sizes)
+        self._forms: dict[Reading, Form] = {}
+
+    @classmethod
+    def from_network(cls, network: Network) -> "KnowledgeBase":
+        """A rule for each entry of each table, zeros included: the two give every world the same probability."""
+        graph = network.graph
+        if network.form().parents is None or graph.values.max() > 0:
+            raise InputError("Only a Bayesian network, with a conditional table for each variable, can be converted.")
+        if len(graph.values) > MAX_RULES or network.form().sums_hidden:
+            raise InputError(f"The network's full tables would need more than the limit of {MAX_RULES:,} rules.")
+        rules = []
+        for factor, (first, end) in enumerate(pairwise(graph.scope_start)):
+            *parents, child = scope = graph.scope[first:end].tolist()
+            values = graph.values[graph.table_start[factor] : graph.table_start[factor + 1]].tolist()
+            for value, (*given, state) in zip(values, product(*map(range, graph.sizes[scope])), strict=True):
+                rules.append(Rule(child, state, value, tuple(zip(parents, given, strict=True))))
+        return cls(network.variables, network.states, flat_rules(rules, len(graph.sizes)), name=network.name)
+
+    @property
+    def arrays(self) -> tuple[Ints | Floats, ...]:
+        return self.rules
+
+    @property
+    def kind(self) -> str:
+        return "knowledge base"
+
+    @property
+    def entries(self) -> int:
+        return len(self.rules.value)
+
+    def form(self, reading: Reading = "worlds") -> Form:
+        if reading not in self._forms:
+            self._forms[reading] = encode(self.rules, self.sizes, reading)
+        return self._forms[reading]
+
+    def is_encoded(self, reading: Reading) -> bool:
+        return reading in self._forms
+
+    def describe(self, variable: int, state: int) -> str:
+        return f"{self.variables[variable]}={self.states[variable][state]}"
+
+
+class KnowledgeBuilder:
+    """Declare variables, add rules, then `build`."""
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+        self._states: dict[str, tuple[str, ...]] = {}
+        self._places: dict[tuple[str, str], tuple[int, int]] = {}
+        self._rules: list[Rule] = []
+
+    def variable(self, name: str, states: Sequence[str]) -> "KnowledgeBuilder":
+        if name in self._states:
+            raise InputError(f"Two variables are named {name!r}.")
+        self._places |= {(name, str(state)): (len(self._states), place) for place, state in enumerate(states)}
+        self._states[name] = tuple(map(str, states))
+        return self
+
+    def rule(
+        self, variable: str, state: str, probability: float, given: Mapping[str, str] | Iterable[tuple[str, str]] = ()
+    ) -> "KnowledgeBuilder":
+        """Where all of `given` holds, the variable is in this state with this probability."""
+        if not 0 <= probability <= 1:
+            raise InputError(f"A rule for {variable}={state} has the probability {probability:g}, not one from 0 to 1.")
+        conditions = given.items() if isinstance(given, Mapping) else given
+        try:
+            head, *tail = (self._places[name, str(value)] for name, value in ((variable, state), *conditions))
+        except KeyError as error:
+            missing = "=".join(error.args[0])
+            raise InputError(f"A rule for {variable}={state} names {missing}, which is not declared.") from None
+        self._rules.append(Rule(*head, math.log10(probability) if probability else -np.inf, tuple(tail)))
+        return self
+
+    def build(self) -> KnowledgeBase:
+        rules = flat_rules(self._rules, len(self._states))
+        return KnowledgeBase(list(self._states), list(self._states.values()), rules, name=self.name)

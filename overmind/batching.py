@@ -1,0 +1,86 @@
+"""Answering many cases: parts of the batch go as one job each, and any case that a part leaves goes on its own."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+from overmind.models.errors import InputError, JobFailedError
+from overmind.models.evidence import merged_findings
+from overmind.models.model import Model
+from overmind.models.query import Query
+from overmind.models.result import Cases, Explanation, Result
+
+if TYPE_CHECKING:
+    from overmind.client import Client
+
+_ENTRIES_PER_PART = 2_000_000
+_SMALLEST_PART, _LARGEST_PART = 25, 500
+_PART_SECONDS = 60.0
+
+_Case = Mapping[Any, Any] | None
+
+
+class CaseAnswer(NamedTuple):
+    status: str
+    """As in a `Result`, or "error"."""
+    log10_probability: float | None = None
+    log10_upper_bound: float | None = None
+    assignment: dict[str, str] | None = None
+    note: str = ""
+    """The error, the findings that clash, or the states without a rule."""
+
+
+def answer_cases(client: "Client", model: Model | str, cases: Iterable[_Case], query: Query) -> Iterator[CaseAnswer]:
+    """`query` has the settings for one case. Its `cores` limits the whole batch."""
+    if query.kind != "best" or query.top > 1:
+        raise InputError("A batch gives one explanation for each case.")
+    workers, single = query.cores or max(1, client.slots()), query.model_copy(update={"cores": 1})
+    entries = model.entries if isinstance(model, Model) else 0
+    size = max(_SMALLEST_PART, min(_LARGEST_PART, _ENTRIES_PER_PART // (entries + 1)))
+    pool, remaining = ThreadPoolExecutor(workers, "overmind-batch"), iter(cases)
+    parts: deque[tuple[list[_Case], Future[tuple[Explanation | None, ...]]]] = deque()
+    try:
+        while True:
+            while len(parts) < 2 * workers and (part := list(islice(remaining, size))):
+                parts.append((part, pool.submit(_answer_part, client, model, part, single)))
+            if not parts:
+                return
+            part, explanations = parts.popleft()
+            answers = [
+                found or pool.submit(_answer_case, client, model, case, single)
+                for case, found in zip(part, explanations.result(), strict=True)
+            ]
+            for answer in answers:
+                if isinstance(answer, Explanation):
+                    yield CaseAnswer("optimal", answer.log10_probability, answer.log10_probability, answer.assignment)
+                else:
+                    yield answer.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _answer_part(
+    client: "Client", model: Model | str, part: list[_Case], query: Query
+) -> tuple[Explanation | None, ...]:
+    if query.engines or query.over:
+        return (None,) * len(part)
+    try:
+        cases = tuple(merged_findings(case.items()) if case else {} for case in part)
+        whole = query.model_copy(update={"kind": "cases", "cases": cases, "time": max(query.time, _PART_SECONDS)})
+        return cast(Cases, client.ask(model, whole)).explanations
+    except (InputError, JobFailedError):  # one by one, each case gets its own error
+        return (None,) * len(part)
+
+
+def _answer_case(client: "Client", model: Model | str, case: _Case, query: Query) -> CaseAnswer:
+    try:
+        evidence = merged_findings(case.items()) if case else {}
+        result = cast(Result, client.ask(model, query.model_copy(update={"evidence": evidence})))
+    except (InputError, JobFailedError) as error:
+        return CaseAnswer("error", note=str(error))
+    note = f"These findings clash: {', '.join(result.clash)}." if result.clash else ""
+    if result.unsupported:
+        note = f"No rule supports {', '.join(map('='.join, result.unsupported.items()))}."
+    return CaseAnswer(result.status, result.log10_probability, result.log10_upper_bound, result.assignment, note)
