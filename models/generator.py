@@ -65,8 +65,8 @@ def generate(recipe: Recipe) -> Model:
     return model
 
 
-def sample_evidence(model: Model, count: int, seed: int) -> dict[str, str]:
-    """Findings for `count` variables of a Bayesian network, taken from one forward sample, so they are possible."""
+def sample_evidence(model: Model, count: int, seed: int, *, leaves: bool = False) -> dict[str, str]:
+    """Findings for up to `count` variables, or leaves, of a Bayesian network. One forward sample gives them all."""
     form, random = model.form(), np.random.default_rng(seed)
     if form.parents is None:
         raise InputError("Evidence can be sampled only from a Bayesian network.")
@@ -79,7 +79,8 @@ def sample_evidence(model: Model, count: int, seed: int) -> dict[str, str]:
         values = graph.values[graph.table_start[table_of[variable]] + row * graph.sizes[variable] :]
         size = graph.sizes[variable]
         world[variable] = np.argmax(values[:size] * math.log(10) + random.gumbel(size=size))
-    return model.named(world, sorted(random.choice(len(model.variables), min(count, form.named), replace=False)))
+    candidates = np.flatnonzero(np.bincount(graph.scope)[: form.named] == 1) if leaves else np.arange(form.named)
+    return model.named(world, sorted(random.permutation(candidates)[:count].tolist()))
 
 
 def _bisect(measure: Callable[[float], float], target: float, high: float) -> float:

@@ -2,11 +2,12 @@
 
 import argparse
 import logging
+import os
 import signal
 import sys
 import threading
 from collections.abc import Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 
 import structlog
@@ -23,6 +24,7 @@ from overmind.cli.common import (
     compile_notice,
     whole_number,
 )
+from overmind.client import Client
 from overmind.models.logs import get_logger
 from overmind.models.query import MAX_CORES
 
@@ -33,6 +35,7 @@ _SUMMARIES = {
     "producer": "offer this host's cores to the service",
 }
 _DRAIN_SECONDS = 5.0
+_HTTP = "127.0.0.1:8642"
 
 log = get_logger(__name__)
 
@@ -40,6 +43,14 @@ log = get_logger(__name__)
 def add_commands(commands: Commands) -> None:
     serve = add_command(commands, "serve", "run all four agents on this host", _serve)
     _add_options(serve, least_cores=0)
+    gateway = add_command(
+        commands, "gateway", "serve HTTP and the dashboard for a service", partial(_run_agent, "gateway")
+    )
+    gateway.set_defaults(cores=None, memory=None)
+    _add_options(gateway, least_cores=None)
+    summary = f"where to serve HTTP (default: {_HTTP}); any address but loopback needs $OVERMIND_TOKEN"
+    gateway.add_argument("--http", metavar="HOST:PORT", default=_HTTP, help=summary)
+    serve.add_argument("--http", metavar="HOST:PORT", help=f"{summary}. With --broker, there is none unless asked for")
     for role, summary in _SUMMARIES.items():
         parser = add_command(commands, role, summary, partial(_run_agent, role))
         parser.set_defaults(cores=None, memory=None, http=None)
@@ -63,6 +74,8 @@ def _run_agent(role: str, arguments: argparse.Namespace) -> int:
 
 
 def _serve(arguments: argparse.Namespace) -> int:
+    if not arguments.broker:  # nothing else could reach it
+        arguments.http = arguments.http or _HTTP
     return _run(_SUMMARIES, arguments)
 
 
@@ -80,6 +93,10 @@ def _run(roles: Collection[str], arguments: argparse.Namespace) -> int:
     with ExitStack() as stack:
         transport = new_transport()
         stack.callback(transport.close)
+        if arguments.http:
+            from overmind.gateway.server import Gateway
+
+            gateway = stack.enter_context(closing(Gateway(arguments.http, os.environ.get("OVERMIND_TOKEN") or None)))
         _configure_logs(arguments.log_level)
         if not {"consumer", "producer"}.isdisjoint(roles):
             stack.enter_context(compile_notice())
@@ -87,8 +104,11 @@ def _run(roles: Collection[str], arguments: argparse.Namespace) -> int:
         stopping = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopping.set())
-        stack.callback(Runner(transport, agents).stop, _DRAIN_SECONDS)
-        log.info("ready", agents=[agent.address for agent in agents])
+        if agents:
+            stack.callback(Runner(transport, agents).stop, _DRAIN_SECONDS)
+        if arguments.http:
+            stack.enter_context(gateway.serving(Client(new_transport() if agents else transport)))
+        log.info("ready", agents=[agent.address for agent in agents], http=gateway.url if arguments.http else None)
         stopping.wait()
         log.info("draining")
     return Exit.OK

@@ -1,18 +1,15 @@
 """Progress bars and tables."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.text import Text
 
 from overmind.cli.common import printable
 from overmind.client import Job
-
-Item = TypeVar("Item")
 
 
 def show_progress(job: Job) -> None:
@@ -26,16 +23,6 @@ def show_progress(job: Job) -> None:
             scores = "" if job.query and job.query.kind == "posterior" else scores
             description = f"{progress.seconds:.1f} s  {scores}{printable(engines) or 'waiting for a slot'}"
             bar.update(task, completed=progress.seconds, description=description, refresh=True)
-
-
-def tracked(items: Iterable[Item], total: int, noun: str) -> Iterator[Item]:
-    """The items, with a progress bar while they come if there is a terminal to show it in."""
-    console = Console(stderr=True)
-    columns = TextColumn(noun, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
-    ) as bar:
-        yield from bar.track(items, total, update_period=0.25)
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

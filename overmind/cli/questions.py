@@ -143,9 +143,9 @@ def _batch(arguments: argparse.Namespace) -> int:
             )
         answers = write_answers(target.client, target.model, cases, columns, file, **settings)
         if sys.stderr.isatty() and not file.isatty():
-            from overmind.cli.display import tracked
+            from overmind.progress import tracked
 
-            answers = tracked(answers, cases.count, "cases")
+            answers = tracked(answers, "cases", cases.count)
         counts = Counter(answer.status for answer in answers)
     notify(", ".join(f"{count:,} {status}" for status, count in counts.most_common()) or "there are no cases")
     return Exit.OK if set(counts) <= set(_ANSWERED) else Exit.NO_EXPLANATION
