@@ -23,15 +23,15 @@ class Chronicle:
         self.decisions += history.decisions
         del self.decisions[:-HISTORY_LENGTH]
 
-    def extend_past_end(self, history: History) -> None:
-        """Extend by a history that may repeat this one, as after a reconnection."""
-        self.extend(
-            History(
-                trace=_after(self.trace, history.trace),
-                bounds=_after(self.bounds, history.bounds),
-                decisions=_after(self.decisions, history.decisions),
-            )
+    def extend_past_end(self, history: History) -> History:
+        """Extend by a history that may repeat this one, as after a reconnection. Returns what was new."""
+        fresh = History(
+            trace=_after(self.trace, history.trace),
+            bounds=_after(self.bounds, history.bounds),
+            decisions=_after(self.decisions, history.decisions),
         )
+        self.extend(fresh)
+        return fresh
 
     def fields(self) -> dict[str, Any]:
         """As keywords for any kind of `History`."""

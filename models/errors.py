@@ -1,5 +1,8 @@
 """The errors that users see. Each message stands alone: it names the line, variable or address."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from pydantic import ValidationError
 
 
@@ -36,8 +39,12 @@ class JobFailedError(ServiceError):
 
 
 def explain(error: ValidationError) -> str:
+    return list_faults(error.errors(include_url=False, include_input=False))
+
+
+def list_faults(found: Sequence[Mapping[str, Any]]) -> str:
     """The first few faults that pydantic found, without the values, which may be huge or secret."""
-    faults = error.errors(include_url=False, include_input=False)[:3]
+    faults = found[:3]
     places = (".".join(map(str, fault["loc"]))[:100] for fault in faults)
     causes = (fault["msg"].removeprefix("Value error, ")[:300] for fault in faults)
     return "; ".join(f"{place}: {cause}" if place else cause for place, cause in zip(places, causes, strict=True))

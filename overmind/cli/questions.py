@@ -118,7 +118,7 @@ def report(result: AnyResult, observed: Collection[str], *, as_json: bool) -> in
 def _batch(arguments: argparse.Namespace) -> int:
     from overmind.models.formats.cases import CaseFile
     from overmind.models.formats.saving import replacing
-    from overmind.sheets import write_answers
+    from overmind.sheets import answer_columns, write_answers
 
     settings = options.settings(arguments)
     query = make_query(None, settings)
@@ -126,8 +126,7 @@ def _batch(arguments: argparse.Namespace) -> int:
         target = _Target(arguments, stack)
         with naming(arguments.cases):
             cases = CaseFile(read_bytes(Path(arguments.cases)), target.outline)
-        names = target.outline.variables
-        columns = [names[target.outline.variable_index(name)] for name in query.over] or names
+        columns = answer_columns(target.outline, query)
         if cases.other_columns:
             notify(f"these columns are not variables, and pass through: {', '.join(cases.other_columns[:20])}")
         file: TextIO = sys.stdout

@@ -1,0 +1,1 @@
+"""The HTTP gateway and its dashboard. It is an ordinary client of the service, and keeps no state."""

@@ -1,0 +1,96 @@
+"""Routes for named models, and for batches of cases put to one."""
+
+import io
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import fastapi
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from overmind.client import Client, StoredName, make_query
+from overmind.models.errors import BusyError
+from overmind.models.formats import parse
+from overmind.models.formats.cases import CaseFile
+from overmind.models.service import Label, ModelSummary
+from overmind.sheets import answer_columns, write_answers
+
+MOST_UPLOADS = 4
+"""At once. Each is held in memory while it is read."""
+
+_CHUNK_CHARACTERS = 2**15
+_FILE_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+
+
+def model_routes(client: Client) -> APIRouter:
+    router, uploads = APIRouter(prefix="/api/models", tags=["models"]), threading.Semaphore(MOST_UPLOADS)
+
+    @contextmanager
+    def upload_turn() -> Iterator[None]:
+        if not uploads.acquire(blocking=False):
+            raise BusyError("Too many uploads at once. Try again.")
+        try:
+            yield
+        finally:
+            uploads.release()
+
+    @router.get("")
+    def list_models() -> tuple[ModelSummary, ...]:
+        return client.models()
+
+    @router.put("/{name}", openapi_extra=_FILE_BODY)
+    async def upload(name: Label, request: Request) -> ModelSummary:
+        """Store a model file of any known format, replacing any other of that name."""
+        with upload_turn():
+            content = await request.body()
+            return await run_in_threadpool(lambda: client.put_model(name, parse(content)))
+
+    @router.get("/{name}")
+    def variables(name: Label) -> dict[str, tuple[str, ...]]:
+        """The model's variables, each with its states."""
+        return client.variables(name)
+
+    @router.delete("/{name}", status_code=204)
+    def delete(name: Label) -> None:
+        """Jobs under way keep their model."""
+        client.delete_model(name)
+
+    @router.post("/{name}/batch", response_class=StreamingResponse, openapi_extra=_FILE_BODY)
+    async def batch(
+        name: Label,
+        request: Request,
+        time: float = 10.0,
+        partial: bool = False,
+        over: Annotated[list[str] | None, fastapi.Query()] = None,
+    ) -> StreamingResponse:
+        """A CSV of cases in, and a CSV of answers out. The settings hold for each case."""
+        settings = {"time": time, "partial": partial, "over": over or ()}
+        with upload_turn():
+            rows = _answer_rows(client, StoredName(name), await request.body(), settings)
+            await run_in_threadpool(next, rows)
+        return StreamingResponse(rows, media_type="text/csv")
+
+    return router
+
+
+def _answer_rows(client: Client, name: StoredName, content: bytes, settings: dict[str, Any]) -> Iterator[str]:
+    """The first item is empty. It comes once the input has been checked, while the status can still tell of a fault."""
+    outline = client.outline(name)
+    cases, columns = CaseFile(content, outline), answer_columns(outline, make_query(None, settings))
+    yield ""
+    chunk = io.StringIO()
+    chunk.write("\N{BYTE ORDER MARK}")  # tells Excel that the file is UTF-8
+    for _ in write_answers(client, name, cases, columns, chunk, **settings):
+        if chunk.tell() > _CHUNK_CHARACTERS:
+            yield chunk.getvalue()
+            chunk.seek(0)
+            chunk.truncate()
+    yield chunk.getvalue()

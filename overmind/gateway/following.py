@@ -1,0 +1,78 @@
+"""Following a job from the event loop, so that a waiting request holds no thread."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from typing import Self, cast
+
+from overmind.agents.chronicle import Chronicle
+from overmind.broker import messages as m
+from overmind.caller import Call
+from overmind.client import Client
+from overmind.models.record import Record
+from overmind.models.result import AnyResult, Progress
+from overmind.models.service import JobState
+
+
+class JobView(Record):
+    """A job has `progress` until it ends, and `result` from then on."""
+
+    job: str
+    state: JobState
+    progress: Progress | None = None
+    result: AnyResult | None = None
+
+
+class Following:
+    """Leaving the block stops listening. The job goes on."""
+
+    def __init__(self, client: Client, request: m.Submit | m.Watch | m.Cancel) -> None:
+        self._client, self._job = client, request.job
+        self._loop, self._changed = asyncio.get_running_loop(), asyncio.Event()
+        self._latest: m.Pending | None = None
+        self._history = Chronicle()
+        self._call = Call(request, on_pending=lambda pending: self._soon(lambda: self._note(pending)))
+        self._call.reply.add_done_callback(lambda _: self._soon(self._changed.set))
+
+    def __enter__(self) -> Self:
+        self._client.start(self._call)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self.ended:
+            self._client.hang_up(self._call)
+
+    @property
+    def ended(self) -> bool:
+        return self._call.reply.done()
+
+    async def change(self) -> None:
+        """Returns when there is news, which a job that is open has at least every second or two."""
+        await self._changed.wait()
+        self._changed.clear()
+
+    def view(self) -> JobView:
+        """Call it after a `change`. Raises the job's error, if it has one."""
+        if self.ended:
+            return JobView(job=self._job, state="finished", result=cast(m.Finished, self._call.reply.result()).result)
+        assert self._latest is not None
+        progress = self._latest.progress.model_copy(update=self._history.fields())
+        return JobView(job=self._job, state=self._latest.state, progress=progress)
+
+    async def news(self) -> AsyncIterator[JobView]:
+        """From the present view on. Each has only the history that the one before it lacked."""
+        told = Chronicle()
+        while (view := self.view()).progress is not None:
+            fresh = told.extend_past_end(view.progress)
+            yield view.model_copy(update={"progress": view.progress.model_copy(update=dict(fresh))})
+            await self.change()
+        yield view
+
+    def _note(self, pending: m.Pending) -> None:
+        self._latest = pending
+        self._history.extend_past_end(pending.progress)
+        self._changed.set()
+
+    def _soon(self, step: Callable[[], None]) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed, and nobody is waiting
+            self._loop.call_soon_threadsafe(step)

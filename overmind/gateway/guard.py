@@ -1,0 +1,87 @@
+"""What every HTTP request passes before it reaches a route."""
+
+import hmac
+import ipaddress
+import re
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from overmind.gateway.refusals import refusal
+from overmind.models.formats.text import MAX_FILE_BYTES
+
+MAX_QUERY_BYTES = 16 * 2**20
+
+_HOST = re.compile(r"(?:\[([0-9a-f:]+)\]|([^:\[\]]+))(?::[0-9]+)?")
+_PUBLIC = re.compile(r"/(?:health|dashboard/[a-z.]+)?")  # these hold nothing of any user's
+_BROWSER_RULES = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+class Guard:
+    """Without a token, only this machine's own names are served.
+
+    Any web page can make a browser call loopback. A foreign Origin gives away a plain call, and a
+    foreign Host gives away a page whose own name has been pointed at loopback.
+    """
+
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_rules(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_BROWSER_RULES)
+            await send(message)
+
+        headers = Headers(scope=scope)
+        limit = MAX_FILE_BYTES if scope["path"].startswith("/api/models/") else MAX_QUERY_BYTES
+        if objection := self._objection(scope["path"], headers, limit):
+            await refusal(objection)(scope, receive, send_with_rules)
+        else:
+            await self._app(scope, _limited(receive, limit), send_with_rules)
+
+    def _objection(self, path: str, headers: Headers, limit: int) -> HTTPException | None:
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        name = _HOST.fullmatch(host)
+        if self._token is None and not (name and is_loopback(name[1] or name[2])):
+            return HTTPException(403, "This Host is not served. Use localhost, or give the gateway a token.")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            return HTTPException(403, "Pages of other origins may not call this gateway.")
+        if self._token is not None and not _PUBLIC.fullmatch(path):
+            scheme, _, offered = headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not hmac.compare_digest(offered.strip().encode(), self._token.encode()):
+                advice = "Send the gateway's token as 'Authorization: Bearer TOKEN'."
+                return HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
+        return _too_large(limit) if int(headers.get("content-length", 0)) > limit else None
+
+
+def _too_large(limit: int) -> HTTPException:
+    return HTTPException(413, f"The request is larger than the limit of {limit // 2**20} MiB.")
+
+
+def _limited(receive: Receive, limit: int) -> Receive:
+    """A chunked body states no length, so count it as it comes."""
+    received = 0
+
+    async def counting() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > limit:
+            raise _too_large(limit)
+        return message
+
+    return counting
