@@ -1,4 +1,4 @@
-"""Borghetti's views of a suite of runs: conditional performance profiles, snapshots, utility curves, critical points."""
+"""Borghetti's views of a suite: conditional performance profiles, snapshots, utility curves, critical points."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -76,10 +76,12 @@ class PrivateBroker:
         self._node.kill()
         self._node.wait()
 
-    def _spawn(self, *words: Path | str) -> subprocess.Popen[bytes]:
+    @property
+    def environment(self) -> dict[str, str]:
+        """With it, `rabbitmqctl` reaches this node."""
         folder = self.folder
-        environment = {
-            "PATH": f"{self._erlang}:/usr/bin:/bin",
+        return {
+            "PATH": f"{self._script.parent}:{self._erlang}:/usr/bin:/bin",
             "HOME": str(folder),
             "LANG": "C.UTF-8",
             "RABBITMQ_NODENAME": f"n{self.port}@localhost",
@@ -96,11 +98,13 @@ class PrivateBroker:
             "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
             "RUNNING_UNDER_SYSTEMD": "true",  # the script then becomes the server, so its process id is the node's
         }
-        with (folder / "output.log").open("ab") as log:
+
+    def _spawn(self, *words: Path | str) -> subprocess.Popen[bytes]:
+        with (self.folder / "output.log").open("ab") as log:
             return subprocess.Popen(
                 words,
-                cwd=folder,
-                env=environment,
+                cwd=self.folder,
+                env=self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

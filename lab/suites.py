@@ -25,7 +25,7 @@ class Member:
     source: Path | Recipe
 
     def load(self) -> tuple[Model, dict[str, Finding]]:
-        """A file's evidence is in a `.evid` beside it. A generated network has findings for a tenth of its variables."""
+        """A file's evidence is in a `.evid` beside it. A generated network has a tenth of its variables observed."""
         if isinstance(self.source, Recipe):
             model = generate(self.source)
             count = self.source.variables // 10 if model.kind == "Bayesian network" else 0

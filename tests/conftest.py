@@ -46,3 +46,11 @@ def broker(tmp_path_factory):
 def cluster(broker, kernels, tmp_path):
     with Cluster(broker.url, tmp_path / "home") as agents:
         yield agents
+
+
+@pytest.fixture(scope="module")
+def service(broker, kernels, tmp_path_factory):
+    """Four agent processes, for a module whose tests leave them alive."""
+    with Cluster(broker.url, tmp_path_factory.mktemp("service")) as agents:
+        agents.start_service()
+        yield agents

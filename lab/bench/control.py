@@ -42,7 +42,7 @@ def against_single_engines(members: Sequence[Member], seconds: float) -> Outcome
 
 
 def two_cores(members: Sequence[Member], seconds: float) -> Outcome:
-    """How much sooner two cores get one core's result: its proof, or else its value. Never counts as twice the limit."""
+    """How much sooner two cores get one core's proof, or else its value. A miss counts as twice the limit."""
     outcome = Outcome()
     for member in tracked(members, "models"):
         model, evidence = member.load()

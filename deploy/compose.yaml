@@ -1,0 +1,32 @@
+# A broker and all four agents on one host, with the dashboard at http://localhost:8642.
+#
+#   export OVERMIND_PASSWORD=$(openssl rand -hex 24) OVERMIND_TOKEN=$(openssl rand -hex 24)
+#   docker compose -f deploy/compose.yaml up
+name: overmind
+services:
+  broker:
+    image: rabbitmq:4
+    hostname: broker
+    restart: unless-stopped
+    environment:
+      RABBITMQ_DEFAULT_VHOST: overmind
+      RABBITMQ_DEFAULT_USER: overmind
+      RABBITMQ_DEFAULT_PASS: ${OVERMIND_PASSWORD:?set OVERMIND_PASSWORD}
+    volumes:
+      - ./rabbitmq.conf:/etc/rabbitmq/conf.d/20-overmind.conf:ro
+    ports:
+      - ${OVERMIND_LISTEN:-127.0.0.1}:5672:5672 # set OVERMIND_LISTEN to this host's LAN address to let others join
+  service:
+    build: { context: .., dockerfile: deploy/Dockerfile }
+    command: [serve, --wait, --http, "0.0.0.0:8642"]
+    restart: unless-stopped
+    init: true
+    environment:
+      OVERMIND_BROKER: amqp://overmind:${OVERMIND_PASSWORD}@broker/overmind
+      OVERMIND_TOKEN: ${OVERMIND_TOKEN:?set OVERMIND_TOKEN}
+    volumes:
+      - state:/var/lib/overmind
+    ports:
+      - ${OVERMIND_LISTEN:-127.0.0.1}:8642:8642
+volumes:
+  state:

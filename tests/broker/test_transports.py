@@ -1,0 +1,102 @@
+"""One contract, for both transports."""
+
+import logging
+from contextlib import ExitStack, closing
+from queue import Empty, SimpleQueue
+
+import pika
+import pytest
+
+from overmind import InputError, ServiceError
+from overmind.broker import messages as m
+from overmind.broker.inprocess import InProcessTransport, Switchboard
+from overmind.broker.rabbit import EXCHANGE, RabbitTransport
+from overmind.broker.transport import Link
+from overmind.lab.private_broker import free_ports
+
+
+@pytest.fixture(params=["in process", "rabbitmq"])
+def new_transport(request):
+    board, url = Switchboard(), request.getfixturevalue("broker").url if request.param == "rabbitmq" else None
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(closing(RabbitTransport(url) if url else InProcessTransport(board)))
+
+
+def listening(transport, address):
+    inbox = SimpleQueue()
+    transport.listen(address, inbox.put)
+    assert inbox.get(timeout=20) == Link(up=True)
+    return inbox
+
+
+def roster(number):
+    return m.Roster(jobs={"job": number})
+
+
+def test_messages_reach_their_address_in_order(new_transport):
+    sender, inboxes = new_transport(), [listening(new_transport(), address) for address in ("even", "odd")]
+    sender.send("nobody", roster(-1))
+    for number in range(200):
+        sender.send(("even", "odd")[number % 2], roster(number))
+    assert [inboxes[number % 2].get(timeout=20) for number in range(200)] == [*map(roster, range(200))]
+
+
+def test_a_message_larger_than_the_brokers_limit_arrives_whole(new_transport):
+    inbox = listening(new_transport(), "large")
+    message = m.UploadModel(id="1", reply_to="client.a", name="model", content=bytes(range(256)) * 80_000)
+    new_transport().send("large", message)
+    assert inbox.get(timeout=60) == message
+
+
+def test_closing_delivers_what_was_handed_over(new_transport):
+    inbox, sender = listening(new_transport(), "last"), new_transport()
+    sender.send("last", roster(1))
+    sender.close()
+    assert inbox.get(timeout=20) == roster(1)
+
+
+def test_a_second_listener_waits_for_the_first_to_go(new_transport):
+    first, second, waiting = new_transport(), new_transport(), SimpleQueue()
+    held = listening(first, "lock")
+    second.listen("lock", waiting.put)
+    second.send("lock", roster(1))
+    assert held.get(timeout=20) == roster(1)
+    with pytest.raises(Empty):
+        waiting.get(timeout=0.3)
+    first.close()
+    assert waiting.get(timeout=20) == Link(up=True)
+
+
+def test_malformed_messages_are_dropped_and_the_listener_carries_on(broker):
+    with closing(RabbitTransport(broker.url)) as transport, pika.BlockingConnection(pika.URLParameters(broker.url)) as raw:
+        inbox, channel = listening(transport, "patient"), raw.channel()
+        channel.confirm_delivery()
+        for headers in (None, {"transfer": 1}, {"transfer": "t", "part": 0, "parts": 2**40}):
+            channel.basic_publish(EXCHANGE, "patient", b"\xc1 nonsense", pika.BasicProperties(headers=headers))
+        transport.send("patient", roster(1))
+        assert inbox.get(timeout=20) == roster(1)
+
+
+def test_it_reconnects_after_the_broker_is_killed(broker):
+    with closing(RabbitTransport(broker.url)) as transport:
+        inbox = listening(transport, "survivor")
+        broker.kill()
+        assert inbox.get(timeout=20) == Link(up=False)
+        broker.start()
+        assert inbox.get(timeout=20) == Link(up=True)
+        transport.send("survivor", roster(1))
+        assert inbox.get(timeout=20) == roster(1)
+
+
+def test_failures_name_their_cause_and_never_the_password(broker, caplog):
+    caplog.set_level(logging.INFO)
+    for url, error, cause in (
+        (f"amqp://guest:s3cret@127.0.0.1:{free_ports(1)[0]}/", ServiceError, "nothing listens"),
+        (f"amqp://guest:s3cret@127.0.0.1:{broker.port}/", ServiceError, "password was refused"),
+        ("amqp://guest:s3cret/x@127.0.0.1/", InputError, "percent-encoded"),
+        ("guest:s3cret@127.0.0.1", InputError, "amqp://"),
+    ):
+        with pytest.raises(error, match=cause) as raised:
+            RabbitTransport(url)
+        assert "s3cret" not in str(raised.value)
+    assert "s3cret" not in caplog.text + repr([vars(record) for record in caplog.records])
