@@ -15,7 +15,9 @@ def protocol_schema() -> dict[str, Any]:
     definitions = models_json_schema([(kind, "validation") for kind in kinds])[1]["$defs"]
     for kind in kinds:
         own = definitions[kind.__name__]
-        own["properties"] = {"version": {"const": PROTOCOL_VERSION}, "type": {"const": kind.type_name}} | own["properties"]
+        own["properties"] = {"version": {"const": PROTOCOL_VERSION}, "type": {"const": kind.type_name}} | own[
+            "properties"
+        ]
         own["required"] = ["version", "type", *own["required"]]
     for side in (Request, Reply):
         members = [{"$ref": f"#/$defs/{kind.__name__}"} for kind in kinds if issubclass(kind, side)]

@@ -36,7 +36,9 @@ def log10(probability):
 def probability_of(network, assignment):
     """In log10, straight from the tables."""
     graph, total = network.graph, 0.0
-    states = np.array([own.index(assignment[name]) for name, own in zip(network.variables, network.states, strict=True)])
+    states = np.array(
+        [own.index(assignment[name]) for name, own in zip(network.variables, network.states, strict=True)]
+    )
     for factor, start in enumerate(graph.table_start[:-1]):
         scope = graph.scope[graph.scope_start[factor] : graph.scope_start[factor + 1]]
         total += graph.values[start + np.ravel_multi_index(states[scope], graph.sizes[scope])]

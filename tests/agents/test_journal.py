@@ -36,7 +36,12 @@ def test_only_spare_models_make_room(tmp_path):
         journal.put_model(named, "kept", ())
         for model in (in_use, spare, new):
             journal.put_model(model, None, {in_use.digest})
-        assert [bool(journal.find_model(one.digest)) for one in (named, in_use, spare, new)] == [True, True, False, True]
+        assert [bool(journal.find_model(one.digest)) for one in (named, in_use, spare, new)] == [
+            True,
+            True,
+            False,
+            True,
+        ]
         with pytest.raises(BusyError, match="Delete one first"):
             journal.put_model(new, "another", ())
 
@@ -59,6 +64,7 @@ def test_a_journal_of_version_1_opens_whole(tmp_path):
         assert all(journal.model(model.digest).digest == model.digest for model in journal.named_models())
         for job in ("ended", "open"):
             assert 10 ** service.result(service.call(m.Watch, job=job)).log10_probability == pytest.approx(0.21168)
-        assert service.result(service.call(m.Watch, job="posterior")).posteriors["A"]["T"] == pytest.approx(0.3)
+        for job in ("posterior", "sampling"):
+            assert service.result(service.call(m.Watch, job=job)).posteriors["A"]["T"] == pytest.approx(0.3, abs=0.01)
         with pytest.raises(InputError, match="no variable 'Z'"):
             service.result(service.call(m.Watch, job="failed"))

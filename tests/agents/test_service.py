@@ -189,7 +189,9 @@ def test_a_job_whose_only_engine_keeps_crashing_fails_with_the_reason():
 def test_one_key_is_one_job():
     simulation = service(1)
     one, again = (submit(simulation, key="key", time=1) for _ in range(2))
-    assert simulation.result(one) == simulation.result(again) == simulation.result(submit(simulation, key="key", time=1))
+    assert (
+        simulation.result(one) == simulation.result(again) == simulation.result(submit(simulation, key="key", time=1))
+    )
     assert status(simulation).counts["accepted"] == 1
     with pytest.raises(ConflictError):
         simulation.result(submit(simulation, key="key", time=2))

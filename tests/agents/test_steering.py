@@ -117,5 +117,7 @@ def test_a_model_seen_before_starts_with_the_engine_that_paid():
     library = {one.name: one for one in (scripted("promises", 0.9, climbs=1), scripted("pays", 0.1, 10**9))}
     service, model = Simulation(library=library, profile=Profile()), hard_network()
     library["promises"].search = lambda self: (STEP_WORK for _ in count())
-    library["pays"] = type("Pays", (installed_engines()["tabu"],), {"name": "pays", "prior": staticmethod(library["pays"].prior)})
+    library["pays"] = type(
+        "Pays", (installed_engines()["tabu"],), {"name": "pays", "prior": staticmethod(library["pays"].prior)}
+    )
     assert [turns(service.solve(model, time=0.1))[0][1] for _ in range(2)] == ["promises", "pays"]

@@ -16,7 +16,9 @@ from tests.samples import williams_figure_2_2
 
 MODEL = williams_figure_2_2()
 MESSAGES = [
-    m.Submit(id="1", reply_to="client.a", job="j", model="m", query=Query(evidence={"A": "T", "B": {"exclude": ["F"]}})),
+    m.Submit(
+        id="1", reply_to="client.a", job="j", model="m", query=Query(evidence={"A": "T", "B": {"exclude": ["F"]}})
+    ),
     m.UploadModel(id="1", reply_to="client.a", name="m", content=bytes(range(256))),
     m.SliceReport(
         job="j",

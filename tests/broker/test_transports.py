@@ -68,7 +68,10 @@ def test_a_second_listener_waits_for_the_first_to_go(new_transport):
 
 
 def test_malformed_messages_are_dropped_and_the_listener_carries_on(broker):
-    with closing(RabbitTransport(broker.url)) as transport, pika.BlockingConnection(pika.URLParameters(broker.url)) as raw:
+    with (
+        closing(RabbitTransport(broker.url)) as transport,
+        pika.BlockingConnection(pika.URLParameters(broker.url)) as raw,
+    ):
         inbox, channel = listening(transport, "patient"), raw.channel()
         channel.confirm_delivery()
         for headers in (None, {"transfer": 1}, {"transfer": "t", "part": 0, "parts": 2**40}):

@@ -20,7 +20,9 @@ def test_a_dominated_combination_is_never_chosen(rows, weights):
     candidates = {(str(number),): row for number, row in enumerate(rows)}
     chosen = candidates[best_of(candidates, weights, Factors._fields).combination]
     for rival in rows:
-        leads = [(a - b) * (1 if place < BENEFITS else -1) for place, (a, b) in enumerate(zip(rival, chosen, strict=True))]
+        leads = [
+            (a - b) * (1 if place < BENEFITS else -1) for place, (a, b) in enumerate(zip(rival, chosen, strict=True))
+        ]
         assert min(leads) < 0 or max(leads) == 0
 
 

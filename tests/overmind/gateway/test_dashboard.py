@@ -60,7 +60,9 @@ def test_a_running_job_shows_its_curve_engines_and_reasons(page, start_gateway, 
 
 def test_names_stay_text_and_a_bad_file_is_explained(page, start_gateway, tmp_path):
     name = "<img src=x id=injected>"
-    overmind.save(overmind.NetworkBuilder().variable(name, [name, "b"]).table(name, [1, 0]).build(), tmp_path / "x.json")
+    overmind.save(
+        overmind.NetworkBuilder().variable(name, [name, "b"]).table(name, [1, 0]).build(), tmp_path / "x.json"
+    )
     (tmp_path / "bad.bif").write_text("network a {")
     page.goto(start_gateway())
     page.locator("#upload").set_input_files(tmp_path / "bad.bif")

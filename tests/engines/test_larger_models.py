@@ -1,0 +1,87 @@
+"""Models that are too large to enumerate, or to be answered at once."""
+
+import math
+
+import numpy as np
+import pytest
+
+from overmind import KnowledgeBuilder, NetworkBuilder
+from overmind.engines.registry import installed_engines
+from overmind.lab.simulation import Simulation
+from overmind.models.generator import Recipe, generate, sample_evidence
+from tests.samples import hard_network, probability_of, williams_figure_2_2
+
+FINDERS = [name for name, engine in installed_engines().items() if engine.kind == "best" and engine.by_default]
+
+
+@pytest.mark.parametrize("engines", [(), *((name,) for name in FINDERS if name != "recombine")], ids=str)
+def test_williams_figure_2_2(engines):
+    result = Simulation().solve(williams_figure_2_2(), engines=engines, time=0.05)
+    assert 10**result.log10_probability == pytest.approx(0.21168)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_cooperating_engines_agree_with_elimination_and_every_bound_holds(seed):
+    model = generate(Recipe(variables=55, arcs=2.6, zeros=0.2 * (seed % 3), seed=seed))
+    evidence = sample_evidence(model, 4, seed)
+    optimum = Simulation().solve(model, evidence, engines=["barrier"]).log10_probability
+    result = Simulation(3).solve(model, evidence, engines=[name for name in FINDERS if name != "barrier"], seed=seed)
+    assert result.status == "optimal"
+    assert result.log10_probability == pytest.approx(optimum) == probability_of(model, result.assignment)
+    assert all(step.log10_upper_bound >= optimum - 1e-6 for step in result.bounds)
+
+
+def test_elimination_is_not_run_where_it_would_not_fit():
+    result = Simulation().solve(hard_network(), engines=["barrier"], memory=64)
+    assert (result.status, result.ended_by) == ("unknown", "exhausted")
+
+
+def test_a_noisy_max_node_with_50_parents():
+    priors, strengths = np.linspace(0.01, 0.05, 50), np.linspace(0.9, 0.3, 50)
+    builder, parents = NetworkBuilder(), [f"Cause{n}" for n in range(50)]
+    for name, prior in zip(parents, priors, strict=True):
+        builder.variable(name, ["yes", "no"]).table(name, [prior, 1 - prior])
+    causes = [[[strength, 1 - strength], [0, 1]] for strength in strengths]
+    model = builder.variable("Effect", ["yes", "no"]).noisy_max("Effect", causes, [0.001, 0.999], parents).build()
+    alone = np.prod(1 - priors) * priors / (1 - priors) * (1 - 0.999 * (1 - strengths))
+    best, posterior = (Simulation().solve(model, {"Effect": "yes"}, kind=kind) for kind in ("best", "posterior"))
+    assert model.entries < 1000
+    assert (best.status, 10**best.log10_probability) == ("optimal", pytest.approx(alone.max()))
+    assert [name for name in parents if best.assignment[name] == "yes"] == [parents[alone.argmax()]]
+    assert 10**posterior.log10_evidence == pytest.approx(1 - 0.999 * np.prod(1 - priors * strengths))
+
+
+def test_a_rule_with_a_long_tail_stays_sparse():
+    builder, names = KnowledgeBuilder(), [f"V{n}" for n in range(80)]
+    for name in names:
+        builder.variable(name, ["on", "off"]).rule(name, "on", 0.4).rule(name, "off", 0.6)
+    base = builder.variable("All", ["on"]).rule("All", "on", 0.5, dict.fromkeys(names, "on")).build()
+    assert len(base.form().graph.values) < 10_000
+    assert Simulation().solve(base).log10_probability == pytest.approx(80 * math.log10(0.4) + math.log10(0.5))
+
+
+def test_a_ranking_that_cannot_be_proved_is_still_true():
+    model = hard_network()
+    result = Simulation(2).solve(model, top=5, time=0.3)
+    values = [one.log10_probability for one in result.explanations]
+    assert result.status == "feasible"
+    assert values == pytest.approx([probability_of(model, one.assignment) for one in result.explanations])
+    assert values == sorted(values, reverse=True)
+    assert len({tuple(one.assignment.values()) for one in result.explanations}) == 5
+
+
+def test_marginal_map_that_does_not_fit_is_labelled_approximate():
+    model = hard_network()
+    result = Simulation(2).solve(model, over=model.variables[-60:], time=0.3)
+    assert (result.status, result.approximate, len(result.assignment)) == ("feasible", True, 60)
+    assert result.log10_probability < result.log10_upper_bound
+
+
+def test_engines_find_a_minimal_clash_in_a_wide_model():
+    model = generate(Recipe(variables=150, arcs=3, zeros=0.6))
+    evidence = dict.fromkeys(model.variables[::2], "s0")
+    result = Simulation().solve(model, evidence, time=60)
+    assert (result.status, result.clash_is_minimal) == ("impossible", True)
+    for dropped in (None, *result.clash):
+        rest = Simulation().solve(model, {name: "s0" for name in result.clash if name != dropped}, gap=1e9)
+        assert (rest.status == "impossible") == (dropped is None)
