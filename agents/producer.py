@@ -163,7 +163,9 @@ class Producer(Agent):
             log.warning("worker lost", slot=slot, engine=task.engine, job=job.lease.job, cause=report.error)
             for other in self._jobs.values():
                 other.heard.pop(slot, None)
-        if report.state in ("waiting", "finished"):
+        if report.state == "crashed":  # starting it again at once could spin, and news comes with every beat
+            job.resting[task.engine, task.number] = job.news_count
+        elif report.state != "running":
             job.resting[task.engine, task.number] = job.heard.get(slot) if report.state == "waiting" else None
         message = SliceReport(
             job=job.lease.job,

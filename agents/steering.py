@@ -113,8 +113,8 @@ class Steering:
             self._waiting.clear()
         if (account := self.ledger.accounts.get(label)) is None:
             return
-        # An engine that had nothing to do still costs a turn.
-        spent = max(report.seconds, self._interval(age) / 4 if report.state == "waiting" else 0)
+        # An engine that had nothing to do, or crashed, still costs a turn.
+        spent = max(report.seconds, self._interval(age) / 4 if report.state in ("waiting", "crashed") else 0)
         self.ledger.enter(label, age, spent, raised, lowered)
         account.due, account.space = report.due_seconds, max(account.space, report.memory)
         if account.raises < _STALLED and account.lifetime > _FIRST_RETUNING * 2 ** self._retunings[label]:

@@ -35,7 +35,7 @@ def plot(panels: Sequence[Panel], path: Path, columns: int = 3) -> None:
         for name, line in panel.lines.items():
             style = {"drawstyle": "steps-post"} if panel.steps else {"marker": "o", "markersize": 3}
             xs, ys = [x for x, _ in line], [y for _, y in line]
-            (shared_legend[name],) = axes.plot(xs, ys, color=palette(names.index(name) % 20), label=name, **style)  # type: ignore[arg-type]
+            (shared_legend[name],) = axes.plot(xs, ys, color=palette(names.index(name) % 20), label=name, **style)
         for mark in panel.marks:
             axes.axvline(mark, color="grey", linestyle=":")
         axes.set_title(panel.title, fontsize=10, parse_math=False)

@@ -24,7 +24,7 @@ def free_ports(count: int) -> list[int]:
 def find_rabbitmq() -> tuple[Path, Path] | None:
     """The server's script and Erlang's folder: under `$OVERMIND_RABBITMQ` if set, or else conda's or Debian's."""
     named = os.environ.get("OVERMIND_RABBITMQ")
-    for prefix in map(Path, [named] if named else [sys.prefix, Path(sys.prefix, "tools"), "/usr"]):  # type: ignore[list-item]
+    for prefix in [Path(named)] if named else [Path(sys.prefix), Path(sys.prefix, "tools"), Path("/usr")]:
         for folder in ("sbin", "bin"):
             if (script := prefix / "lib/rabbitmq" / folder / "rabbitmq-server").exists():
                 return script, prefix / "bin"

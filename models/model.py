@@ -85,7 +85,7 @@ class Model(ABC):
     def variable_index(self, name: str) -> int:
         """Names match exactly, or else but for letter case and outer spaces, if only one does."""
         position = self._position.get(name)
-        if position is None and len(matches := self._folded.get(folded(name), ())) == 1:
+        if position is None and len(matches := self._folded.get(folded(name), [])) == 1:
             return matches[0]
         return _loose_match(name, self.variables, "The model has no variable") if position is None else position
 

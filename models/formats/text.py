@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import math
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -51,12 +52,13 @@ def decompressed(data: bytes) -> bytes:
 def decoded(data: bytes) -> str:
     declared = _XML_ENCODING.match(data)
     encodings = ["utf_8", "utf_16", declared[1].decode() if declared else "cp1252"]
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=encodings, threshold=1.0, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not matches:
         raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252.")
-    return str(match)
+    # The library ranks by how much the text looks like prose, which would garble odd names in valid UTF-8.
+    return str(max(matches, key=lambda match: "utf_8" in match.could_be_from_charset))
 
 
 def without_comments(text: str) -> str:

@@ -113,7 +113,13 @@ def test_a_terminal_shows_progress_and_ctrl_c_gives_the_best_so_far(tmp_path, ke
     overmind.save(hard_network(), tmp_path / "hard.bif")
     screen, terminal = pty.openpty()
     words = [sys.executable, "-m", "overmind", "solve", tmp_path / "hard.bif", "--time", "300", "--json"]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=terminal, env={**os.environ, "TERM": "xterm"}) as child:
+    with subprocess.Popen(
+        words,
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        env={**os.environ, "TERM": "xterm"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background jobs ignore it
+    ) as child:
         os.close(terminal)
         shown = b""
         while b"best -" not in shown:

@@ -111,7 +111,7 @@ def test_a_genie_noisy_max_with_permuted_strengths():
         ("kiln.bif", "probability ( Heat ) { table 0.2, 0.3, 0.5; }", "", "'Heat' has no table"),
         ("kiln.xml", 'TYPE="nature"><NAME>Heat', 'TYPE="decision"><NAME>Heat', "'Heat'"),
         ("kiln.xml", "<!ELEMENT BIF ( NETWORK )*>", '<!ENTITY a "b">', "(?i)entit"),
-        ("kiln.xml", "<NAME>kiln</NAME>", "<a>" * 200 + "</a>" * 200, "nested|deep"),
+        ("kiln.xml", "<NAME>kiln</NAME>", "<a>" * 200 + "</a>" * 200, "100 levels"),
         ("kiln.net", "discrete node Heat", "continuous node Heat", "'Heat'"),
         ("kiln.net", "discrete node Heat", "decision Heat", "'Heat'"),
         ("kiln.xdsl", "</nodes>", '<utility id="Price"/></nodes>', "'Price'"),
@@ -129,7 +129,7 @@ def test_faults_are_refused_by_name_or_line(name, old, new, words):
 
 
 def test_a_pickle_is_refused_with_advice():
-    with pytest.raises(InputError, match="pickle.*save it again"):
+    with pytest.raises(InputError, match=r"pickle.*save it again"):
         parse(pickle.dumps({"a": 1}))
 
 
