@@ -45,9 +45,10 @@ class Inquiry:
             return
         entrants = entrants_for(library, posed.kind, self.query.engines)
         self.steering = Steering(entrants, self.board.planner.traits, self.query, order.epoch)
-        if self.query.start_with or posed.kind == "best":
-            leads = {self.query.start_with: 1.0} if self.query.start_with else order.payoffs
-            self.steering.expect(leads or dossier.predicted_leads(model, posed.reading), order.payoffs)
+        if self.query.start_with:
+            self.steering.expect({self.query.start_with: 1.0}, order.payoffs)
+        elif posed.kind == "best" and not self.steering.expect_proof():
+            self.steering.expect(order.payoffs or dossier.predicted_leads(model, posed.reading), order.payoffs)
         self._history.extend(order.history)
         self.board.merge(order.findings)
         self.steering.serve(self._kinds())

@@ -1,11 +1,15 @@
 """The one runner: it owns the transport, the clock and the threads of any agents in a process."""
 
 import math
+import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
+from types import FrameType
 
 from overmind.agents.agent import Action, Agent, Drain, Send
 from overmind.broker.messages import Request
@@ -14,6 +18,7 @@ from overmind.models.logs import get_logger
 
 _MOST_WAITING = 10_000  # past this, requests are dropped; their senders ask again
 _EVENTS_BETWEEN_TICKS = 200
+_LENT_TURNS = 4  # enough for a quick query to reach the consumer and come back
 
 log = get_logger(__name__)
 
@@ -26,7 +31,11 @@ class Runner:
 
     def __init__(self, transport: Transport, agents: Sequence[Agent]) -> None:
         self._transport, self._agents = transport, agents
-        self._inbox: SimpleQueue[tuple[Agent, object] | None] = SimpleQueue()
+        self._inbox: deque[tuple[Agent, object]] = deque()
+        self._turn = threading.Lock()  # held by the one thread that may step the agents
+        self._awake = False
+        self._bell: SimpleQueue[None] = SimpleQueue()
+        self._alarm = 0.0  # when the runner's own thread will wake without the bell
         self._lanes: dict[tuple[Agent, str], SimpleQueue[Callable[[], object] | None]] = {}
         self._lane_threads: list[threading.Thread] = []
         self._stop_at = math.inf
@@ -37,15 +46,34 @@ class Runner:
 
     def post(self, agent: Agent, event: object) -> None:
         """Give an agent an event, from any thread."""
-        if self._inbox.qsize() < _MOST_WAITING or not isinstance(event, Request):
-            self._inbox.put((agent, event))
+        if len(self._inbox) < _MOST_WAITING or not isinstance(event, Request):
+            self._inbox.append((agent, event))
+            if not self._awake and self._bell.empty():
+                self._bell.put(None)
+
+    def post_and_help(self, agent: Agent, event: object) -> None:
+        """For a thread that would now only wait: if the agents are idle, it steps them itself for a while.
+
+        Waking another thread, and being woken by it, takes longer than a whole query on a small model.
+        """
+        with _interrupts_deferred():
+            if not self._turn.acquire(blocking=False):
+                self.post(agent, event)
+                return
+            try:
+                self._inbox.append((agent, event))
+                self._take_turns(_LENT_TURNS)
+            finally:
+                if self._inbox or self._wake_at() < self._alarm:
+                    self._bell.put(None)
+                self._turn.release()
 
     def stop(self, patience: float = 0.0) -> None:
         """Drain the agents, for at most `patience` seconds, and close the transport."""
         for agent in self._agents:
             self.post(agent, Drain())
         self._stop_at = time.monotonic() + patience
-        self._inbox.put(None)
+        self._bell.put(None)
         self._thread.join()
         self._transport.close()
         for lane in self._lanes.values():
@@ -56,26 +84,39 @@ class Runner:
     def _run(self) -> None:
         while True:
             stopping = self._stop_at < math.inf
-            wake_at = min(self._stop_at, *(agent.wake_at for agent in self._agents))
-            self._handle_events(min(1.0, wake_at - time.monotonic()))
-            for agent in self._agents:
-                if agent.wake_at <= (now := time.monotonic()):
-                    self._step(agent, partial(agent.tick, now))
-                    self._handle_events(0)
-            if stopping and (time.monotonic() >= self._stop_at or all(agent.drained for agent in self._agents)):
-                return
+            with self._turn:
+                self._take_turns(1)
+                self._alarm = min(self._stop_at, self._wake_at(), time.monotonic() + 1)
+                if stopping and (time.monotonic() >= self._stop_at or all(agent.drained for agent in self._agents)):
+                    return
+            if not self._inbox:
+                with suppress(Empty):
+                    self._bell.get(timeout=max(0, self._alarm - time.monotonic()))
 
-    def _handle_events(self, wait: float) -> None:
+    def _take_turns(self, most: int) -> None:
+        """Whoever calls this must look at the inbox afterwards: an event posted meanwhile rings no bell."""
+        self._awake = True
+        try:
+            for _ in range(most):
+                self._handle_events()
+                for agent in self._agents:
+                    if agent.wake_at <= (now := time.monotonic()):
+                        self._step(agent, partial(agent.tick, now))
+                        self._handle_events()
+                if not self._inbox and self._wake_at() > time.monotonic():
+                    return
+        finally:
+            self._awake = False
+
+    def _wake_at(self) -> float:
+        return min([agent.wake_at for agent in self._agents])
+
+    def _handle_events(self) -> None:
         for _ in range(_EVENTS_BETWEEN_TICKS):
-            if wait <= 0 and self._inbox.empty():
+            if not self._inbox:
                 return
-            try:
-                item = self._inbox.get(timeout=max(wait, 0))
-            except Empty:
-                return
-            wait = 0
-            if item is not None:
-                self._step(item[0], partial(item[0].handle, item[1], time.monotonic()))
+            agent, event = self._inbox.popleft()
+            self._step(agent, partial(agent.handle, event, time.monotonic()))
 
     def _step(self, agent: Agent, step: Callable[[], list[Action]]) -> None:
         try:
@@ -103,3 +144,20 @@ class Runner:
             except Exception:
                 log.exception("chore failed", agent=agent.address)
             del work  # it may hold a whole model
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Ctrl-C in the middle of a step would leave an agent half changed."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    caught: list[FrameType | None] = []
+    signal.signal(signal.SIGINT, lambda _, frame: caught.append(frame))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if caught:
+        handler(signal.SIGINT, caught[0])

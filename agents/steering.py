@@ -23,6 +23,7 @@ SETTLING_REPORTS = 2
 """A new instance keeps its slot for this many slices, a resumed one for one (Williams, section 7.4)."""
 
 _LONGEST_SETTLING = 2.0  # seconds, for an instance that never reports
+_SOON, _SOON_SHARE = 0.4, 0.1  # the most that a hoped-for proof may take: in seconds, and of the job's time
 _MOST_CRASHES = 3
 _FIRST_RETUNING = 0.05  # seconds of an engine's work; each later change of parameters waits twice as long
 _STALLED = 0.1  # an engine's faded count of improvements
@@ -56,6 +57,7 @@ class Steering:
         self._kinds: tuple[str, ...] = ()
         self._serving: list[str] = []
         self._leads: Mapping[str, float] = {}
+        self._opening = FIRST_INTERVAL
         self._slots: tuple[Slot, ...] = ()
         self._homes: dict[tuple[str, int], Slot] = {}  # where each instance last ran
         self._waiting: set[str] = set()
@@ -82,6 +84,16 @@ class Steering:
     def exhausted(self) -> bool:
         """No engine has anything left to do."""
         return all(label in self._waiting or label not in self.ledger.accounts for label in self._serving)
+
+    def expect_proof(self) -> bool:
+        """Open with an engine that should soon have a proof, if there is one. Trying others would only delay it."""
+        label = min(self._priors, key=lambda label: self._priors[label].proof_work)
+        seconds = self._priors[label].proof_work / TYPICAL_SPEED
+        if seconds > min(_SOON, _SOON_SHARE * self._query.time):
+            return False
+        self.expect({label: 1.0}, {})
+        self._opening = max(FIRST_INTERVAL, seconds)
+        return True
 
     def expect(self, leads: Mapping[str, float], payoffs: Mapping[str, float]) -> None:
         """Make the first selection by predicted leads, and trust engines that have paid on this model before."""
@@ -121,7 +133,7 @@ class Steering:
             self._retunings[label] += 1
         placed = self.placed.get(message.slot)
         if placed is not None and (placed.task.engine, placed.task.number) == (label, message.number):
-            opening = bool(self._leads) and age < FIRST_INTERVAL
+            opening = bool(self._leads) and age < self._opening
             placed.unsettled = max(placed.unsettled - 1, opening) if report.state == "running" else 0
         if report.state == "crashed":
             self.crashes.append((label, report.error))

@@ -30,6 +30,8 @@ class Prior:
     """Until its first result."""
     memory: float
     """The bytes it needs at least."""
+    proof_work: float = math.inf
+    """Within this much it should have a proof. If that is soon, it opens the job and is left to it."""
 
 
 class Setting(NamedTuple):

@@ -2,15 +2,17 @@
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from overmind.engines.chance import random_state
 from overmind.engines.compiler import inner
-from overmind.engines.elimination.calculation import Calculation
+from overmind.engines.elimination.calculation import SUM_WORK, Calculation, planned_value
 from overmind.engines.elimination.execute import decode, forbid_states, load, new_arena, run_steps
 from overmind.engines.elimination.order import Order, Rule, greedy_order
 from overmind.engines.elimination.plan import make_plan
+from overmind.engines.elimination.summation import run_sums
 from overmind.engines.tables import Links, link
 from overmind.engines.traits import Traits
 from overmind.models.graph import FactorGraph, Flags, Ints
@@ -19,9 +21,18 @@ from overmind.models.posing import MAXIMISE_FIRST, SUM, Posed
 QUICK_WORK = 5e6
 """Engines take about this long to be dispatched and to simplify a problem."""
 
+_SIMPLIFYING_WORK = 30.0  # more for each entry of the model
+_SMALL_SUM_WORK = 50_000.0  # less than it takes to plan a sum without the barren variables
 _WIDEST = 26.0
 _MOST_LINKS = 10_000
 _ORDERS_TRIED = 8
+
+
+class Optimum(NamedTuple):
+    solution: Ints
+    """It may score minus infinity."""
+    total: float | None = None
+    """log10 of the sum over all solutions, where that was asked for and came almost free."""
 
 
 class Planner:
@@ -36,13 +47,14 @@ class Planner:
         self._random = random_state(0)
         self._orders_tried = 0
         self._order: Order | None = None
+        self._quick_work = QUICK_WORK + _SIMPLIFYING_WORK * len(graph.values)
         if len(graph.scope) <= _MOST_LINKS and len(graph.values) <= QUICK_WORK / 5:
             self._links = link(graph)
             self._try_an_order()
 
     @cached_property
     def traits(self) -> Traits:
-        return Traits.of(self.graph)
+        return Traits.of(self.graph, self.cost)
 
     @property
     def cost(self) -> float:
@@ -55,15 +67,17 @@ class Planner:
         if self._order is None:
             return False
         variables = self._order.variables
-        return make_plan(self.graph, self._links, variables, len(variables), math.inf).work <= 0.9 * QUICK_WORK
+        return make_plan(self.graph, self._links, variables, len(variables), math.inf).work <= 0.9 * self._quick_work
 
-    def solve(self, graph: FactorGraph, allowed: Flags, most_work: float = QUICK_WORK) -> Ints | None:
-        """An optimum under the evidence, or None if that would not be quick. It may score minus infinity."""
+    def solve(
+        self, graph: FactorGraph, allowed: Flags, most_work: float | None = None, *, total: bool = False
+    ) -> Optimum | None:
+        """An optimum under the evidence, or None if that would not be quick."""
         if self._order is None:
             return None
         links, solution, free = self._prepare(graph, allowed)
         plan = make_plan(graph, links, free, len(free), math.inf)
-        if plan.work > most_work:
+        if plan.work > (self._quick_work if most_work is None else most_work):
             return None
         arena, self.last_work = new_arena(plan), plan.work
         load(graph, links, plan, solution, arena)
@@ -73,7 +87,10 @@ class Planner:
         # A model that is asked again and again earns a better order.
         if self._orders_tried < _ORDERS_TRIED and self._order.cost > 10 * self._order.work:
             self._try_an_order()
-        return solution
+        if not total or plan.work * SUM_WORK > _SMALL_SUM_WORK + 1000 * len(free):
+            return Optimum(solution)
+        run_sums(plan, arena, np.zeros(2, np.int64), len(plan.steps), math.inf)
+        return Optimum(solution, planned_value(graph, plan, arena, solution))
 
     def summation(self, posed: Posed, most_work: float = QUICK_WORK) -> tuple[Calculation, Ints] | None:
         """Over the variables that the question sums, with a live state for every variable. None if not quick."""

@@ -1,5 +1,6 @@
 """The characteristics of a model that performance models read. They cost one pass over its tables."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,12 +15,14 @@ class Traits:
     links: int  # the sum of the tables' arities
     entries: int
     zero_share: float
+    elimination_cost: float = math.inf  # entries in the buckets of an exact elimination, if an order is known
 
     @classmethod
-    def of(cls, graph: FactorGraph) -> "Traits":
+    def of(cls, graph: FactorGraph, elimination_cost: float = math.inf) -> "Traits":
         zeros = np.count_nonzero(graph.values == -np.inf)
         entries = len(graph.values)
-        return cls(len(graph.sizes), int(graph.sizes.sum()), len(graph.scope), entries, zeros / max(entries, 1))
+        counts = len(graph.sizes), int(graph.sizes.sum()), len(graph.scope), entries
+        return cls(*counts, zeros / max(entries, 1), elimination_cost)
 
     @property
     def degree(self) -> float:

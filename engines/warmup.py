@@ -43,9 +43,10 @@ def warm_consumer(marginals: bool = True) -> None:
     """The kernels that score solutions and answer quick queries."""
     posed = Posed.plain(_frustrated_graph(3))
     planner = Planner(posed.graph)
-    solution, summation = planner.solve(posed.graph, posed.live), planner.summation(posed.evidence_alone())
-    assert solution is not None
+    optimum, summation = planner.solve(posed.graph, posed.live), planner.summation(posed.evidence_alone())
+    assert optimum is not None
     assert summation is not None
+    solution = optimum.solution
     findings = Findings(solutions=(Solution(states=pack_solution(solution)),), bound=ceiling(posed.graph))
     Board(posed.graph, posed.live).merge(findings)
     at_once(summation[0].value(posed.live, solution))

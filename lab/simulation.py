@@ -110,8 +110,8 @@ class Simulation:
     def post(self, agent: Agent, event: object, delay: float = 0.0) -> None:
         heapq.heappush(self._events, (self.now + delay, next(self._numbers), agent, event))
 
-    def call(self, kind: type[m.Request], content: Model | None = None, **fields: Any) -> Call:
-        call = Call(kind(id=str(next(self._numbers)), reply_to=self.caller.address, **fields), content)
+    def call(self, kind: type[m.Request], model: Model | None = None, /, **fields: Any) -> Call:
+        call = Call(kind(id=str(next(self._numbers)), reply_to=self.caller.address, **fields), model)
         self.post(self.caller, call)
         return call
 

@@ -162,8 +162,9 @@ class Client:
 
     def ask(self, model: ModelLike, query: Query, key: str | None = None) -> AnyResult:
         request, content = self.submission(resolved(model), query, key, acknowledge=False)
-        call = self.start(Call(request, content))
+        call = Call(request, content)
         try:
+            self.start(call, waiting=True)
             return cast(m.Finished, call.reply.result()).result
         except KeyboardInterrupt:
             self.start(Call(self.request(m.Cancel, job=request.job)))
@@ -223,10 +224,10 @@ class Client:
         label, content = (model.digest, model) if isinstance(model, Model) else (model, None)
         return self.request(m.Submit, job=job, model=label, query=query, acknowledge=acknowledge), content
 
-    def start(self, call: Call) -> Call:
+    def start(self, call: Call, *, waiting: bool = False) -> Call:
         if self._closed:
             raise ServiceError("The client is closed.")
-        self._runner.post(self._caller, call)
+        (self._runner.post_and_help if waiting else self._runner.post)(self._caller, call)
         return call
 
     def hang_up(self, call: Call) -> None:

@@ -28,11 +28,14 @@ class BestBoard(Scoreboard):
         super().__init__(model, posed, planners(posed.reading))
         self._planners = planners
         self.joint = Board(posed.graph, posed.live)
+        self._evidence: float | None = None
 
     def answer_at_once(self) -> None:
         graph, live = self.posed.graph, self.posed.live
-        if (solution := self.planner.solve(graph, live)) is not None:
-            self.joint.settle(solution, score(graph, solution))
+        is_whole_network = self.posed.form.support is None and self.posed.chosen is None
+        if (optimum := self.planner.solve(graph, live, total=is_whole_network)) is not None:
+            self.joint.settle(optimum.solution, score(graph, optimum.solution))
+            self._evidence = optimum.total
 
     def take(self, findings: Findings) -> Findings:
         if self.joint.bound == math.inf:
@@ -75,7 +78,7 @@ class BestBoard(Scoreboard):
             best = explanation(self.model, self.posed, leader, self.best)
             status = "optimal" if self.settled else "feasible"
             fields["log10_upper_bound"] = form.probability(max(self.bound, best.log10_probability))
-            return Result(status=status, **dict(best), **fields, **self._evidence_fields(best.log10_probability))
+            return Result(status=status, **vars(best), **fields, **self._evidence_fields(best.log10_probability))
         if leader is not None and (unsupported := self._unsupported()):
             return Result(
                 status="incomplete" if self.settled else "unknown",
@@ -93,16 +96,19 @@ class BestBoard(Scoreboard):
         return [] if support is None or leader is None else unsupported_variables(support, leader)
 
     def _evidence_fields(self, value: float) -> dict[str, Any]:
+        evidence = self._cheap_evidence() if self._evidence is None else self._evidence
+        return {} if evidence is None else {"log10_evidence": evidence, "posterior": 10 ** min(0.0, value - evidence)}
+
+    def _cheap_evidence(self) -> float | None:
         posed = self.posed
         if posed.form.support is not None:
             if posed.reading == "inferences" or self.model.entries > _MOST_RULES_TO_SUM:
-                return {}
+                return None
             posed = in_reading(self.model, posed, "sums")
         posed = posed.evidence_alone()
         if (summation := self._planners(posed.reading).summation(posed, _CHEAP_EVIDENCE_WORK)) is None:
-            return {}
-        evidence = at_once(summation[0].value(posed.live, summation[1]))
-        return {"log10_evidence": evidence, "posterior": 10 ** min(0.0, value - evidence)}
+            return None
+        return at_once(summation[0].value(posed.live, summation[1]))
 
 
 def explanation(model: Model, posed: Posed, solution: Ints, value: float) -> Explanation:

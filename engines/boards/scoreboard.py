@@ -89,9 +89,9 @@ class Scoreboard(ABC):
         suspects, form, work = Suspects(self.posed), self.posed.form, 0.0
         while not suspects.minimal and work < _MOST_CLASH_WORK:
             allowed = suspects.trial()
-            if (solution := self.planner.solve(form.graph, allowed)) is None:
+            if (optimum := self.planner.solve(form.graph, allowed)) is None:
                 break
-            suspects.learn(score(form.graph, solution) > form.floor)
+            suspects.learn(score(form.graph, optimum.solution) > form.floor)
             work += self.planner.last_work + 50_000
         self._clash = suspects.clash
 

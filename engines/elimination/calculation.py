@@ -9,7 +9,7 @@ import numpy as np
 
 from overmind.engines.compiler import inner
 from overmind.engines.elimination.execute import decode, forbid_states, load, new_arena, run_steps
-from overmind.engines.elimination.plan import FIRST, MESSAGE, STEP_FIELDS, TARGET, make_plan
+from overmind.engines.elimination.plan import FIRST, MESSAGE, STEP_FIELDS, TARGET, Plan, make_plan
 from overmind.engines.elimination.summation import run_back, run_sums
 from overmind.engines.tables import IMPOSSIBLE, STEP_WORK, Links, entry_at
 from overmind.models.graph import FactorGraph, Flags, Floats, Ints
@@ -62,7 +62,7 @@ class Calculation:
         for _, end, summing in self._runs:
             while cursor[0] < end * STEP_FIELDS:
                 yield (run_sums if summing else run_steps)(plan, arena, cursor, end * STEP_FIELDS, STEP_WORK)
-        return fixed_score(self._graph, plan.rank_of, solution) + float(arena[plan.offset[plan.leftover]].sum())
+        return planned_value(self._graph, plan, arena, solution)
 
     def decode(self, solution: Ints) -> None:
         """After `value`: give the planned variables their best states."""
@@ -94,13 +94,15 @@ def at_once(steps: Steps[Value]) -> Value:
 
 
 @inner
-def fixed_score(graph: FactorGraph, rank_of: Ints, solution: Ints) -> float:
-    """Of the tables that a plan does not touch."""
+def planned_value(graph: FactorGraph, plan: Plan, arena: Floats, solution: Ints) -> float:
+    """Of a whole plan that has been run: its constants, and the tables that it does not touch."""
     total = 0.0
+    for table in plan.leftover:
+        total += arena[plan.offset[table]]
     for factor in range(len(graph.scope_start) - 1):
         untouched = True
         for variable in graph.scope[graph.scope_start[factor] : graph.scope_start[factor + 1]]:
-            untouched &= rank_of[variable] < 0
+            untouched &= plan.rank_of[variable] < 0
         if untouched:
             total += graph.values[entry_at(graph, factor, solution)]
     return total

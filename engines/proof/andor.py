@@ -74,7 +74,10 @@ class AndOr(Minibucket):
     @staticmethod
     def prior(traits: Traits) -> Prior:
         promise = 0.05 if traits.degree > 10 else 0.35 if traits.variables < 3000 else 0.15
-        return Prior(promise, Minibucket.prior(traits).start_work, memory=6 * traits.size)
+        start_work = Minibucket.prior(traits).start_work
+        # Its tables grow until they are exact, but the search mostly ends long before.
+        proof_work = start_work + min(2 * traits.elimination_cost, 1e4 * traits.elimination_cost**0.5)
+        return Prior(promise, start_work, memory=6 * traits.size, proof_work=proof_work)
 
     def table_memory(self) -> float:
         return (1 - _CACHE_SHARE) * self.memory_limit

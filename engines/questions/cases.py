@@ -28,9 +28,9 @@ class CaseSolver(Engine):
         posed = self.problem.posed
         planner = Planner(posed.graph)
         for number, allowed in enumerate(() if posed.sums else posed.cases):
-            solution = planner.solve(posed.graph, allowed, min(_MOST_WORK, self.memory_limit / 4))
-            if solution is not None:
-                self._unreported[number] = pack_solution(solution)
+            optimum = planner.solve(posed.graph, allowed, min(_MOST_WORK, self.memory_limit / 4))
+            if optimum is not None:
+                self._unreported[number] = pack_solution(optimum.solution)
             yield planner.last_work + 20_000
         self._done = True
 
