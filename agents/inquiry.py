@@ -47,7 +47,7 @@ class Inquiry:
         self.steering = Steering(entrants, self.board.planner.traits, self.query, order.epoch)
         if self.query.start_with:
             self.steering.expect({self.query.start_with: 1.0}, order.payoffs)
-        elif posed.kind == "best" and not self.steering.expect_proof():
+        elif posed.kind == "best" and not self.steering.expect_proof(order.payoffs):
             self.steering.expect(order.payoffs or dossier.predicted_leads(model, posed.reading), order.payoffs)
         self._history.extend(order.history)
         self.board.merge(order.findings)

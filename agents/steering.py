@@ -85,13 +85,13 @@ class Steering:
         """No engine has anything left to do."""
         return all(label in self._waiting or label not in self.ledger.accounts for label in self._serving)
 
-    def expect_proof(self) -> bool:
-        """Open with an engine that should soon have a proof, if there is one. Trying others would only delay it."""
+    def expect_proof(self, payoffs: Mapping[str, float]) -> bool:
+        """Open with an engine that should soon have a proof, unless only others have paid on this model."""
         label = min(self._priors, key=lambda label: self._priors[label].proof_work)
         seconds = self._priors[label].proof_work / TYPICAL_SPEED
-        if seconds > min(_SOON, _SOON_SHARE * self._query.time):
+        if seconds > min(_SOON, _SOON_SHARE * self._query.time) or (payoffs and label not in payoffs):
             return False
-        self.expect({label: 1.0}, {})
+        self.expect({label: 1.0}, payoffs)
         self._opening = max(FIRST_INTERVAL, seconds)
         return True
 

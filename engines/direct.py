@@ -8,24 +8,25 @@ import numpy as np
 
 from overmind.engines.chance import random_state
 from overmind.engines.compiler import inner
-from overmind.engines.elimination.calculation import SUM_WORK, Calculation, planned_value
+from overmind.engines.elimination.calculation import Calculation, planned_value
 from overmind.engines.elimination.execute import decode, forbid_states, load, new_arena, run_steps
-from overmind.engines.elimination.order import Order, Rule, greedy_order
-from overmind.engines.elimination.plan import make_plan
+from overmind.engines.elimination.order import FILL_WEIGHTS, Order, Rule, greedy_order
+from overmind.engines.elimination.plan import Plan, make_plan
 from overmind.engines.elimination.summation import run_sums
 from overmind.engines.tables import Links, link
 from overmind.engines.traits import Traits
-from overmind.models.graph import FactorGraph, Flags, Ints
+from overmind.models.graph import FactorGraph, Flags, Floats, Ints
 from overmind.models.posing import MAXIMISE_FIRST, SUM, Posed
 
 QUICK_WORK = 5e6
 """Engines take about this long to be dispatched and to simplify a problem."""
 
-_SIMPLIFYING_WORK = 30.0  # more for each entry of the model
-_SMALL_SUM_WORK = 50_000.0  # less than it takes to plan a sum without the barren variables
+_ENTRY_WORK, _LINK_WORK = 30.0, 1500.0  # more for each entry of the model, and for each link
+_PLANNING_WORK = 800.0  # for each variable
 _WIDEST = 26.0
 _MOST_LINKS = 10_000
-_ORDERS_TRIED = 8
+_ORDERS_TRIED = 40
+_ORDERING_SHARE = 0.25
 
 
 class Optimum(NamedTuple):
@@ -45,9 +46,9 @@ class Planner:
         self.graph = graph
         self.last_work = 0.0
         self._random = random_state(0)
-        self._orders_tried = 0
+        self._orders_tried, self._credit = 0, 0.0
         self._order: Order | None = None
-        self._quick_work = QUICK_WORK + _SIMPLIFYING_WORK * len(graph.values)
+        self._quick_work = QUICK_WORK + _ENTRY_WORK * len(graph.values) + _LINK_WORK * len(graph.scope)
         if len(graph.scope) <= _MOST_LINKS and len(graph.values) <= QUICK_WORK / 5:
             self._links = link(graph)
             self._try_an_order()
@@ -76,18 +77,20 @@ class Planner:
         if self._order is None:
             return None
         links, solution, free = self._prepare(graph, allowed)
-        plan = make_plan(graph, links, free, len(free), math.inf)
-        if plan.work > (self._quick_work if most_work is None else most_work):
-            return None
-        arena, self.last_work = new_arena(plan), plan.work
-        load(graph, links, plan, solution, arena)
+        standing = self._standing if graph is self.graph else None
+        if standing is not None:
+            plan, arena = standing[0], standing[1].copy()
+        else:
+            plan = make_plan(graph, links, free, len(free), math.inf)
+            self._improve_the_order(plan.work)
+            if plan.work > (self._quick_work if most_work is None else most_work):
+                return None
+            load(graph, links, plan, solution, arena := new_arena(plan))
+        self.last_work = plan.work
         forbid_states(links, plan, allowed, arena)
         run_steps(plan, arena, np.zeros(2, np.int64), len(plan.steps), math.inf)
         decode(plan, arena, solution)
-        # A model that is asked again and again earns a better order.
-        if self._orders_tried < _ORDERS_TRIED and self._order.cost > 10 * self._order.work:
-            self._try_an_order()
-        if not total or plan.work * SUM_WORK > _SMALL_SUM_WORK + 1000 * len(free):
+        if not total or standing is None:
             return Optimum(solution)
         run_sums(plan, arena, np.zeros(2, np.int64), len(plan.steps), math.inf)
         return Optimum(solution, planned_value(graph, plan, arena, solution))
@@ -111,9 +114,32 @@ class Planner:
             free[: apply_evidence(links.state_start, self._order.variables, allowed, solution, free)],
         )
 
+    @cached_property
+    def _standing(self) -> tuple[Plan, Floats] | None:
+        """A loaded plan for any evidence, if running it takes less than planning around the evidence would."""
+        assert self._order is not None
+        variables = self._order.variables
+        most_work = _PLANNING_WORK * (len(variables) + 30)
+        if self._order.cost > most_work:
+            return None
+        plan = make_plan(self.graph, self._links, variables, len(variables), math.inf)
+        if plan.work > most_work:
+            return None
+        load(self.graph, self._links, plan, np.zeros(len(self.graph.sizes), np.int64), arena := new_arena(plan))
+        return plan, arena
+
+    def _improve_the_order(self, work: float) -> None:
+        """A model that is asked again and again earns a better order."""
+        assert self._order is not None
+        self._credit += _ORDERING_SHARE * min(work, self._quick_work)
+        while self._orders_tried < _ORDERS_TRIED and self._credit > (price := 2.5 * self._order.work):
+            self._credit -= price
+            self._try_an_order()
+
     def _try_an_order(self) -> None:
-        fill_weight = (4.0, 0.5)[self._orders_tried % 2]
-        rule = Rule(_WIDEST, fill_weight=fill_weight, noise=0.3 * self._orders_tried, effort=QUICK_WORK / 4)
+        fill_weight = FILL_WEIGHTS[self._orders_tried % len(FILL_WEIGHTS)]
+        noise = fill_weight * min(1.5, self._orders_tried / 8)
+        rule = Rule(_WIDEST, fill_weight=fill_weight, noise=noise, effort=QUICK_WORK / 4)
         members = np.flatnonzero(self.graph.sizes > 1)
         order = greedy_order(self.graph, self._links, members, rule, self._random)
         self._orders_tried += 1

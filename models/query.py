@@ -56,7 +56,7 @@ class Query(Record):
     )
     memory: int | None = Field(None, ge=1, le=2**30, description="most memory for the job's engines, in MiB")
     priority: int = Field(0, ge=-5, le=5, description="each step up doubles the job's share of a busy service")
-    weights: Weights = Field(default_factory=Weights, description="weights of the control law's factors")
+    weights: Weights = Field(Weights(), description="weights of the control law's factors")
 
     @model_validator(mode="after")
     def _suit_each_other(self) -> Self:

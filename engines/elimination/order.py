@@ -16,6 +16,8 @@ from overmind.engines.tables import Links, filled
 from overmind.models.graph import FactorGraph, Flags, Floats, Ints
 
 NO_STAGES: Ints = np.empty(0, np.int64)
+FILL_WEIGHTS = (4.0, 1.0, 16.0, 0.3)
+"""To try in turn: which gives the best order depends on the model."""
 
 _TOO_WIDE = 1e9  # added to the key of a vertex that may not be eliminated now
 _STAGE = 1e10  # added to a key for each stage that must come first

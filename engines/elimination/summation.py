@@ -21,8 +21,26 @@ from overmind.engines.elimination.plan import MESSAGE, STEP_FIELDS, Plan
 from overmind.engines.tables import IMPOSSIBLE
 from overmind.models.graph import Floats, Ints
 
-_EXPONENTIAL_WORK = 5.0
+_EXPONENTIAL_WORK = 3.0
 _LN_10 = math.log(10)
+_LEAST_EXPONENT = -300.0
+_ROUNDER = 1.5 * 2.0**52  # adding it rounds a float to a whole number, which its low bits then hold
+_TAYLOR_TERMS = tuple(math.log(2) ** power / math.factorial(power) for power in range(11, -1, -1))
+
+
+@inner
+def _power_of_ten(exponent: float) -> float:
+    """To 13 digits, and zero for NaN, as from the difference of two impossible values.
+
+    A call to the maths library would keep the loop around it from vectorising.
+    """
+    binary = exponent * math.log2(10)
+    rounded = binary + _ROUNDER
+    fraction, mantissa = binary - (rounded - _ROUNDER), 0.0
+    for term in _TAYLOR_TERMS:
+        mantissa = mantissa * fraction + term
+    scale = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
+    return float(mantissa * scale) if exponent > _LEAST_EXPONENT else 0.0
 
 
 @kernel
@@ -57,10 +75,9 @@ def _sum_states(arena: Floats, step: Step, space: Workspace, totals: Floats) -> 
         sum_block(arena, space, len(step.inputs), step.block)
         for entry in range(step.block):
             term, peak = terms[entry], peaks[entry]
-            if min(term, peak) > IMPOSSIBLE:
-                ratio = math.exp(-_LN_10 * abs(term - peak))
-                totals[entry] = totals[entry] * ratio + 1 if term > peak else totals[entry] + ratio
-            peaks[entry] = max(term, peak)
+            ratio = _power_of_ten(-abs(term - peak))
+            totals[entry] = totals[entry] * ratio + 1 if term > peak else totals[entry] + ratio
+            peaks[entry] = term if term > peak else peak
         go_to_next_state(step, space)
     for entry in range(step.block):
         if totals[entry] > 1:
@@ -103,13 +120,12 @@ def _spread_beliefs(plan: Plan, arena: Floats, beliefs: Floats, summing: bool, s
     message, above = arena[space.bases[inputs] :], beliefs[space.bases[inputs] :]
     for _ in range(step.states):
         sum_block(arena, space, inputs, step.block)
-        for entry in range(step.block):
-            if not summing:
+        if summing:
+            for entry in range(step.block):
+                terms[entry] = above[entry] * _power_of_ten(terms[entry] - message[entry])
+        else:
+            for entry in range(step.block):
                 terms[entry] += above[entry] - message[entry] if terms[entry] > IMPOSSIBLE else 0.0
-            elif terms[entry] > IMPOSSIBLE and above[entry] > 0:
-                terms[entry] = above[entry] * math.exp(_LN_10 * (terms[entry] - message[entry]))
-            else:
-                terms[entry] = 0.0
         for row in range(inputs):
             if len(plan.variables) <= step.inputs[row] < plan.steps[MESSAGE]:  # one of the model's own tables
                 continue

@@ -7,12 +7,11 @@ import numpy as np
 from overmind.engines.chance import Random
 from overmind.engines.contract import STEP_WORK, Engine
 from overmind.engines.elimination.execute import run_steps
-from overmind.engines.elimination.order import NO_STAGES, Order, Rule, greedy_order
+from overmind.engines.elimination.order import FILL_WEIGHTS, NO_STAGES, Order, Rule, greedy_order
 from overmind.engines.elimination.plan import Plan
 from overmind.engines.reduction.core import Core
 from overmind.models.graph import Floats, Ints
 
-_FILL_WEIGHTS = (4.0, 1.0, 16.0, 0.3)
 _MOST_EFFORT = 1e7
 
 
@@ -27,7 +26,7 @@ class OrderSearch:
         self.work = 0.0
 
     def attempt(self) -> float:
-        core, fill_weight = self._core, _FILL_WEIGHTS[self.attempts % len(_FILL_WEIGHTS)]
+        core, fill_weight = self._core, FILL_WEIGHTS[self.attempts % len(FILL_WEIGHTS)]
         effort = _MOST_EFFORT + 100.0 * len(core.graph.scope)
         rule = Rule(
             self._width,

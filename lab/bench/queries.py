@@ -23,10 +23,11 @@ from overmind.models.network import Network
 from overmind.progress import tracked
 from overmind.sheets import write_answers
 
-_QUERIES = 5
+_QUERIES = 25
 _MOST_FINDINGS = 25
 _BATCH_CASES = 10_000
 _PEER_SECONDS = 60
+_PEER_PATIENCE = 25.0
 
 
 def fresh_cases(model: Model, count: int) -> list[dict[str, str]]:
@@ -46,7 +47,7 @@ def _compared(outcome: Outcome, peer: str) -> Outcome:
 
 
 def explanations(members: Sequence[Member]) -> Outcome:
-    """Medians, after one query that loads the kernels. toulbar2 is stopped at 10 s."""
+    """Medians, after one query that loads the kernels. toulbar2 is stopped at 10 s, and gets no new case after 25."""
     outcome = Outcome()
     with EmbeddedClient(cores=1) as client:
         for member in tracked(members, "models"):
@@ -55,7 +56,7 @@ def explanations(members: Sequence[Member]) -> Outcome:
             client.solve(model, first)
             times, results = zip(*(_timed(partial(client.solve, model, case)) for case in cases), strict=True)
             outcome.faults += [f"{member.name}: {result.status}" for result in results if result.status != "optimal"]
-            theirs = median(solve_times(model, cases))
+            theirs = median(solve_times(model, cases, patience=_PEER_PATIENCE))
             outcome.rows.append(
                 {"model": member.name, "ours": median(times), "slowest": max(times), "toulbar2": theirs}
             )

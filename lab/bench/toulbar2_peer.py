@@ -22,6 +22,8 @@ from overmind.models.model import Model
 
 MODES = ("default", "vac", "incop", "vns")
 
+_MOST_SOLVE_SECONDS = 10
+
 
 @contextmanager
 def _child(
@@ -68,10 +70,15 @@ def anytime_curve(model: Model, evidence: Mapping[str, Finding], seconds: float,
     return Curve(points=tuple(points), proved_at=proved_at)
 
 
-def solve_times(model: Model, cases: Sequence[Mapping[str, Finding]], most_seconds: int = 10) -> list[float]:
-    """Of the solve alone: reading the model and taking in the evidence are free."""
-    with _child(model, cases, "time", str(most_seconds)) as (_, output):
-        times = [float(line.split()[1]) for line in output if line.startswith("took ")]
+def solve_times(model: Model, cases: Sequence[Mapping[str, Finding]], patience: float = np.inf) -> list[float]:
+    """Of the solve alone: reading the model and taking in the evidence are free. It stops once past `patience`."""
+    times = []
+    with _child(model, cases, "time", str(_MOST_SOLVE_SECONDS)) as (_, output):
+        for line in output:
+            if line.startswith("took "):
+                times.append(seconds := float(line.split()[1]))
+                if (patience := patience - seconds) < 0:
+                    return times
     if len(times) < len(cases):
         raise ServiceError("toulbar2 did not finish its cases. Is pytoulbar2 installed?")
     return times

@@ -12,6 +12,7 @@ from overmind.agents.steering import SETTLING_REPORTS
 from overmind.engines.contract import STEP_WORK, Engine, Prior, Setting
 from overmind.engines.profile import Profile
 from overmind.engines.registry import installed_engines
+from overmind.engines.warmup import TYPICAL_SPEED
 from overmind.lab.simulation import Simulation
 from tests.samples import hard_network
 
@@ -48,7 +49,7 @@ def turns(result):
 
 
 def test_a_slot_leaves_a_stalled_engine_for_one_that_pays():
-    result = run(scripted("stalls", 0.9, climbs=10), scripted("pays", 0.1, climbs=10**9), time=2)
+    result = run(scripted("stalls", 0.9, climbs=10), scripted("pays", 0.1, climbs=10**9), time=1)
     assert turns(result)[0][1] == "stalls"
     assert result.engine_seconds["pays"] > 5 * result.engine_seconds["stalls"]
     assert result.trace[-1].engine == "pays"
@@ -121,3 +122,10 @@ def test_a_model_seen_before_starts_with_the_engine_that_paid():
         "Pays", (installed_engines()["tabu"],), {"name": "pays", "prior": staticmethod(library["pays"].prior)}
     )
     assert [turns(service.solve(model, time=0.1))[0][1] for _ in range(2)] == ["promises", "pays"]
+
+
+def test_an_engine_that_should_soon_have_a_proof_is_left_to_it():
+    hopeful = scripted("hopeful", 0.1, 0, prior=staticmethod(lambda traits: Prior(0.1, STEP_WORK, 1e3, 3.5e7)))
+    first, second, *_ = turns(run(scripted("pays", 0.9, 10**9), hopeful, time=1))
+    assert (first[1], second[1]) == ("hopeful", "pays")
+    assert second[0] == pytest.approx(3.5e7 / TYPICAL_SPEED, rel=0.15)
