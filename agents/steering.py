@@ -161,7 +161,8 @@ class Steering:
             forecasts = {
                 label: factors._replace(gain=self._leads[label] ** _LEAD_SHARPNESS, chance=0.5)
                 for label, factors in forecasts.items()
-            }
+                if self._leads[label] or len(self._slots) > 1
+            } or forecasts
         settling = {slot: placed for slot, placed in settling.items() if placed.task.engine in forecasts}
         choice = choose(
             forecasts,

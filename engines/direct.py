@@ -13,7 +13,8 @@ from overmind.engines.elimination.execute import decode, forbid_states, load, ne
 from overmind.engines.elimination.order import FILL_WEIGHTS, Order, Rule, greedy_order
 from overmind.engines.elimination.plan import Plan, make_plan
 from overmind.engines.elimination.summation import run_sums
-from overmind.engines.tables import Links, link
+from overmind.engines.reduction.core import Core
+from overmind.engines.tables import Links, is_allowed, link
 from overmind.engines.traits import Traits
 from overmind.models.graph import FactorGraph, Flags, Floats, Ints
 from overmind.models.posing import MAXIMISE_FIRST, SUM, Posed
@@ -27,6 +28,7 @@ _WIDEST = 26.0
 _MOST_LINKS = 10_000
 _ORDERS_TRIED = 40
 _ORDERING_SHARE = 0.25
+_HOPELESS = 3.0  # times the work that is quick
 
 
 class Optimum(NamedTuple):
@@ -47,6 +49,7 @@ class Planner:
         self.last_work = 0.0
         self._random = random_state(0)
         self._orders_tried, self._credit = 0, 0.0
+        self._too_many = math.inf  # free variables: with so many, a plan has been hopeless
         self._order: Order | None = None
         self._quick_work = QUICK_WORK + _ENTRY_WORK * len(graph.values) + _LINK_WORK * len(graph.scope)
         if len(graph.scope) <= _MOST_LINKS and len(graph.values) <= QUICK_WORK / 5:
@@ -77,15 +80,13 @@ class Planner:
         if self._order is None:
             return None
         links, solution, free = self._prepare(graph, allowed)
-        standing = self._standing if graph is self.graph else None
-        if standing is not None:
+        most_work = self._quick_work if most_work is None else most_work
+        if (standing := self._standing if graph is self.graph else None) is not None:
             plan, arena = standing[0], standing[1].copy()
+        elif (planned := self._plan(graph, links, free, most_work)) is not None:
+            load(graph, links, plan := planned, solution, arena := new_arena(planned))
         else:
-            plan = make_plan(graph, links, free, len(free), math.inf)
-            self._improve_the_order(plan.work)
-            if plan.work > (self._quick_work if most_work is None else most_work):
-                return None
-            load(graph, links, plan, solution, arena := new_arena(plan))
+            return self._solve_pruned(allowed, most_work) if graph is self.graph else None
         self.last_work = plan.work
         forbid_states(links, plan, allowed, arena)
         run_steps(plan, arena, np.zeros(2, np.int64), len(plan.steps), math.inf)
@@ -127,6 +128,33 @@ class Planner:
             return None
         load(self.graph, self._links, plan, np.zeros(len(self.graph.sizes), np.int64), arena := new_arena(plan))
         return plan, arena
+
+    def _plan(self, graph: FactorGraph, links: Links, free: Ints, most_work: float) -> Plan | None:
+        if len(free) >= self._too_many:
+            return None
+        plan = make_plan(graph, links, free, len(free), math.inf)
+        self._improve_the_order(plan.work)
+        if plan.work > _HOPELESS * max(most_work, self._quick_work):
+            self._too_many = len(free)
+        return plan if plan.work <= most_work else None
+
+    def _solve_pruned(self, allowed: Flags, most_work: float) -> Optimum | None:
+        if self._pruned is None:
+            return None
+        core, planner = self._pruned
+        optimum, self.last_work = planner.solve(core.graph, allowed[core.origins], most_work), planner.last_work
+        if optimum is None or not is_allowed(self.graph.sizes, allowed, solution := core.lift(optimum.solution)):
+            return None
+        return Optimum(solution)
+
+    @cached_property
+    def _pruned(self) -> tuple[Core, "Planner"] | None:
+        """The model without the states that its own zeros rule out, if that makes elimination much cheaper."""
+        core = Core.of(self.graph).restricted(np.ones(self._links.state_start[-1], np.bool_))
+        if not core.count or len(core.origins) == self._links.state_start[-1]:
+            return None
+        planner = Planner(core.graph)
+        return (core, planner) if 2 * planner.cost < self.cost else None
 
     def _improve_the_order(self, work: float) -> None:
         """A model that is asked again and again earns a better order."""

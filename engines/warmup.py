@@ -13,6 +13,7 @@ from overmind.engines.contract import Engine
 from overmind.engines.direct import Planner
 from overmind.engines.elimination.calculation import at_once
 from overmind.engines.problem import Problem
+from overmind.engines.reduction.core import Core
 from overmind.engines.tables import ceiling
 from overmind.models.findings import Findings, Solution, Task, pack_solution
 from overmind.models.graph import FactorGraph, build_graph
@@ -39,7 +40,7 @@ def _hub_graph(hubs: int = 14, followers: int = 60) -> FactorGraph:
 
 
 @cache
-def warm_consumer(marginals: bool = True) -> None:
+def warm_consumer(marginals: bool = True, pruning: bool = True) -> None:
     """The kernels that score solutions and answer quick queries."""
     posed = Posed.plain(_frustrated_graph(3))
     planner = Planner(posed.graph)
@@ -50,6 +51,8 @@ def warm_consumer(marginals: bool = True) -> None:
     findings = Findings(solutions=(Solution(states=pack_solution(solution)),), bound=ceiling(posed.graph))
     Board(posed.graph, posed.live).merge(findings)
     at_once(summation[0].value(posed.live, solution))
+    if pruning:
+        Core.of(posed.graph).restricted(posed.live).lift(solution)
     if marginals:
         at_once(summation[0].marginals(np.zeros(len(posed.live))))
 

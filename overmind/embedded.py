@@ -73,13 +73,14 @@ class EmbeddedClient(Client):
         reading = reading_of(query)
         form = model.form(reading)
         kind = kind_of(query, form)
-        warm_consumer(marginals=kind == "posterior")
+        warm_consumer(marginals=kind == "posterior", pruning=False)
         known = self._quick.setdefault(model, {})
         if reading not in known:
             known[reading] = Planner(form.graph).always_quick
         at_once = known[reading] and not query.engines and not query.start_with
         if at_once and (kind == "best" or (kind == "posterior" and form.support is None)):
             return
+        warm_consumer(marginals=kind == "posterior", pruning=not known[reading])
         engines = [entrant.engine for entrant in entrants_for(self._library, kind, query.engines)]
         for engine in engines:
             if not engine.available():

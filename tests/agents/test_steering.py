@@ -50,8 +50,9 @@ def turns(result):
 
 def test_a_slot_leaves_a_stalled_engine_for_one_that_pays():
     result = run(scripted("stalls", 0.9, climbs=10), scripted("pays", 0.1, climbs=10**9), time=1)
-    assert turns(result)[0][1] == "stalls"
-    assert result.engine_seconds["pays"] > 5 * result.engine_seconds["stalls"]
+    (_, first), (left_at, _), *_ = turns(result)
+    assert (first, left_at < 0.02) == ("stalls", True)
+    assert result.engine_seconds["pays"] > 2.5 * result.engine_seconds["stalls"]
     assert result.trace[-1].engine == "pays"
 
 

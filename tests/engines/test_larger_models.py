@@ -1,6 +1,7 @@
 """Models that are too large to enumerate, or to be answered at once."""
 
 import math
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -85,3 +86,19 @@ def test_engines_find_a_minimal_clash_in_a_wide_model():
     for dropped in (None, *result.clash):
         rest = Simulation().solve(model, {name: "s0" for name in result.clash if name != dropped}, gap=1e9)
         assert (rest.status == "impossible") == (dropped is None)
+
+
+def test_a_model_that_only_its_zeros_make_quick_is_answered_at_once():
+    """Each pair of causes has an effect, so the causes form a clique. Half their states cannot occur."""
+    random, causes, builder = np.random.default_rng(0), [f"c{n}" for n in range(12)], NetworkBuilder()
+    for cause in causes:
+        builder.variable(cause, [*"abcd"]).table(cause, [0, 0.6, 0, 0.4])
+    for pair in combinations(causes, 2):
+        builder.variable("".join(pair), [*"yn"]).table("".join(pair), random.dirichlet([1, 1], 16), pair)
+    model, evidence = builder.build(), {"c0c1": "y", "c3c7": "n"}
+    result = Simulation().solve(model, evidence)
+    assert result.engine_seconds == {}
+    assert result.log10_probability == pytest.approx(
+        Simulation().solve(model, evidence, engines=["branch"]).log10_probability
+    )
+    assert Simulation().solve(model, {"c0c1": "y", "c5": "a"}).clash == ("c5",)
