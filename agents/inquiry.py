@@ -48,7 +48,10 @@ class Inquiry:
         if self.query.start_with:
             self.steering.expect({self.query.start_with: 1.0}, order.payoffs)
         elif posed.kind == "best" and not self.steering.expect_proof(order.payoffs):
-            self.steering.expect(order.payoffs or dossier.predicted_leads(model, posed.reading), order.payoffs)
+            if order.payoffs:
+                self.steering.expect(order.payoffs, order.payoffs)
+            else:
+                self.steering.expect_as_profiled(dossier.predicted_leads(model, posed.reading))
         self._history.extend(order.history)
         self.board.merge(order.findings)
         self.steering.serve(self._kinds())

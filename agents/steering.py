@@ -23,7 +23,9 @@ SETTLING_REPORTS = 2
 """A new instance keeps its slot for this many slices, a resumed one for one (Williams, section 7.4)."""
 
 _LONGEST_SETTLING = 2.0  # seconds, for an instance that never reports
-_SOON, _SOON_SHARE = 0.4, 0.1  # the most that a hoped-for proof may take: in seconds, and of the job's time
+_OPENING_SHARE = 0.1  # of a job's time, the most for which its first selection stands
+_SOON = 0.4  # seconds, for a proof that is worth waiting for
+_UNPREDICTED_PROMISE = 0.4  # what is left of an engine's promise if it never led on models like this
 _MOST_CRASHES = 3
 _FIRST_RETUNING = 0.05  # seconds of an engine's work; each later change of parameters waits twice as long
 _STALLED = 0.1  # an engine's faded count of improvements
@@ -57,7 +59,7 @@ class Steering:
         self._kinds: tuple[str, ...] = ()
         self._serving: list[str] = []
         self._leads: Mapping[str, float] = {}
-        self._opening = FIRST_INTERVAL
+        self._opening = min(FIRST_INTERVAL, _OPENING_SHARE * query.time)
         self._slots: tuple[Slot, ...] = ()
         self._homes: dict[tuple[str, int], Slot] = {}  # where each instance last ran
         self._waiting: set[str] = set()
@@ -89,11 +91,17 @@ class Steering:
         """Open with an engine that should soon have a proof, unless only others have paid on this model."""
         label = min(self._priors, key=lambda label: self._priors[label].proof_work)
         seconds = self._priors[label].proof_work / TYPICAL_SPEED
-        if seconds > min(_SOON, _SOON_SHARE * self._query.time) or (payoffs and label not in payoffs):
+        if seconds > min(_SOON, _OPENING_SHARE * self._query.time) or (payoffs and label not in payoffs):
             return False
         self.expect({label: 1.0}, payoffs)
-        self._opening = max(FIRST_INTERVAL, seconds)
+        self._opening = seconds
         return True
+
+    def expect_as_profiled(self, leads: Mapping[str, float]) -> None:
+        self.expect(leads, {})
+        for label, lead in self._leads.items():
+            share = lead / max(self._leads.values())
+            self.ledger.accounts[label].promise *= _UNPREDICTED_PROMISE + (1 - _UNPREDICTED_PROMISE) * share
 
     def expect(self, leads: Mapping[str, float], payoffs: Mapping[str, float]) -> None:
         """Make the first selection by predicted leads, and trust engines that have paid on this model before."""

@@ -17,8 +17,8 @@ from overmind.models.graph import Floats
 from overmind.models.model import Model
 from overmind.models.record import Record
 
-FIRST_INTERVAL = 0.01
-"""Seconds for which the first selection stands."""
+FIRST_INTERVAL = 0.05
+"""Seconds for which the first selection stands. Much sooner, a lead only shows which engine was quickest to set up."""
 
 _NEIGHBOURS = 15
 _FARTHEST = 2.5  # in standard deviations: a model with no nearer example gets no prediction

@@ -41,6 +41,11 @@ class Anneal(LocalSearcher):
         self._core, self._graph = core, softened(core.graph, penalty)
         self.hold(2 * self._graph.values.nbytes)
         self._find_hubs()
+        if not self.problem.board.pool:
+            walker = new_walker(self._graph, core.links, self.random_solution(core))
+            work, _ = sweep(self._graph, core.links, walker, np.zeros(4), self.random)
+            self.offer(walker.solution, core)
+            yield work
         hot, cold = yield from self._fit_temperatures(spread)
         sweeps, reheating = self.parameters["sweeps"], self.parameters["reheating"]
         while not self.outdated(core):

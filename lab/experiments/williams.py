@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from overmind.broker.messages import Cancel
 from overmind.embedded import EmbeddedClient
 from overmind.engines.profile import FIRST_INTERVAL
 from overmind.lab.bench.control import fresh_solve
@@ -18,7 +19,7 @@ from overmind.lab.simulation import Simulation
 from overmind.lab.suites import Member, williams_networks
 from overmind.progress import tracked
 
-_INTERVALS = (FIRST_INTERVAL, 2 * FIRST_INTERVAL, 5 * FIRST_INTERVAL, 10 * FIRST_INTERVAL)
+_INTERVALS = (FIRST_INTERVAL / 5, FIRST_INTERVAL, 2 * FIRST_INTERVAL, 8 * FIRST_INTERVAL)
 _RESOURCE_WEIGHTS = (0.0, 0.3, 1.0, 3.0)
 _SLOTS = 4
 
@@ -65,8 +66,11 @@ def run(folder: Path, seed: int, seconds: float, count: int | None = None) -> Ou
 def _controlled(member: Member, runs: Runs, seconds: float, seed: int) -> dict[str, Any]:
     model, evidence = member.load()
     # Naming the engines makes the consumer select one even where it could answer at once.
-    opening = Simulation().solve(model, evidence, engines=default_engines(), time=FIRST_INTERVAL / 5)
-    (selected,) = opening.decisions[0].changes.values()
+    opening = Simulation()
+    call = opening.submit(model, evidence, "opening", engines=default_engines(), time=seconds)
+    opening.run_for(FIRST_INTERVAL / 10)
+    opening.call(Cancel, job="opening")
+    (selected,) = opening.result(call).decisions[0].changes.values()
     result = fresh_solve(model, evidence, time=seconds, seed=seed)
     return {
         "variables": len(model.variables),
