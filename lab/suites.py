@@ -24,6 +24,11 @@ class Member:
     name: str
     source: Path | Recipe
 
+    @property
+    def is_network(self) -> bool:
+        """Known only of a generated model."""
+        return isinstance(self.source, Recipe) and self.source.completeness is None
+
     def load(self) -> tuple[Model, dict[str, Finding]]:
         """A file's evidence is in a `.evid` beside it. A generated network has a tenth of its variables observed."""
         if isinstance(self.source, Recipe):

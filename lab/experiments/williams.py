@@ -16,21 +16,25 @@ from overmind.lab.outcome import Outcome
 from overmind.lab.plots import Line, Panel, plot
 from overmind.lab.profiling import Runs, run_suite
 from overmind.lab.simulation import Simulation
-from overmind.lab.suites import Member, williams_networks
+from overmind.lab.suites import Member, generated, williams_networks
 from overmind.progress import tracked
 
 _INTERVALS = (FIRST_INTERVAL / 5, FIRST_INTERVAL, 2 * FIRST_INTERVAL, 8 * FIRST_INTERVAL)
 _RESOURCE_WEIGHTS = (0.0, 0.3, 1.0, 3.0)
 _SLOTS = 4
+_UNPROFILED_SEEDS = 1000  # the shipped profile comes from a lower one
 
 
 def run(folder: Path, seed: int, seconds: float, count: int | None = None) -> Outcome:
     """The first two parts run on a real core. The others need four, so they run on the simulated clock."""
     members = williams_networks(seed)
     members = [members[place] for place in np.linspace(0, len(members) - 1, count or len(members)).astype(int)]
+    # His networks are all of one family. These also have zeros, and other sizes and densities.
+    mixed = [one for one in generated(2 * len(members), _UNPROFILED_SEEDS + seed) if one.is_network]
     with EmbeddedClient(cores=1) as client:
         suite = run_suite(client, members, default_engines(), seconds / 2)
-    outcome, unproved = Outcome(), []
+        mixed_suite = run_suite(client, mixed, default_engines(), min(seconds / 2, 1.4 * FIRST_INTERVAL))
+    outcome = Outcome()
     trials = [
         _controlled(member, runs, seconds, seed)
         for member, runs in zip(tracked(members, "control"), suite, strict=True)
@@ -41,12 +45,9 @@ def run(folder: Path, seed: int, seconds: float, count: int | None = None) -> Ou
         outcome.rows.append(
             {"variables": size, **successes, "control matched": fmean(trial["matched"] for trial in own)}
         )
-    fixed = {engine: fmean(engine in runs.leaders(FIRST_INTERVAL) for runs in suite) for engine in default_engines()}
-    best_fixed = max(fixed, key=fixed.__getitem__)
     outcome.summary = {
-        "selection_success": fmean(trial["led"][FIRST_INTERVAL] for trial in trials),
-        "best_fixed_choice": best_fixed,
-        "its_success": fixed[best_fixed],
+        "selection": _selection([trial["selected"] for trial in trials], suite),
+        "selection_on_mixed": _selection([_selected(member, seconds) for member in mixed], mixed_suite),
         "control_matched": fmean(trial["matched"] for trial in trials),
     }
     unproved = [
@@ -63,17 +64,31 @@ def run(folder: Path, seed: int, seconds: float, count: int | None = None) -> Ou
     return outcome
 
 
+def _selected(member: Member, seconds: float) -> str:
+    """Naming the engines makes the consumer select one even where it could answer at once."""
+    service = Simulation()
+    call = service.submit(*member.load(), "opening", engines=default_engines(), time=seconds)
+    service.run_for(FIRST_INTERVAL / 10)
+    service.call(Cancel, job="opening")
+    (selected,) = service.result(call).decisions[0].changes.values()
+    return str(selected)
+
+
+def _selection(selected: Sequence[str], suite: Sequence[Runs]) -> dict[str, Any]:
+    """How often the selected engine leads after the first interval, and how often the best fixed choice does."""
+    leaders = [runs.leaders(FIRST_INTERVAL) for runs in suite]
+    fixed = {engine: round(fmean(engine in own for own in leaders), 3) for engine in default_engines()}
+    best = max(fixed, key=fixed.__getitem__)
+    success = fmean(engine in own for engine, own in zip(selected, leaders, strict=True))
+    return {"networks": len(suite), "selected": round(success, 3), f"always {best}": fixed[best]}
+
+
 def _controlled(member: Member, runs: Runs, seconds: float, seed: int) -> dict[str, Any]:
     model, evidence = member.load()
-    # Naming the engines makes the consumer select one even where it could answer at once.
-    opening = Simulation()
-    call = opening.submit(model, evidence, "opening", engines=default_engines(), time=seconds)
-    opening.run_for(FIRST_INTERVAL / 10)
-    opening.call(Cancel, job="opening")
-    (selected,) = opening.result(call).decisions[0].changes.values()
-    result = fresh_solve(model, evidence, time=seconds, seed=seed)
+    selected, result = _selected(member, seconds), fresh_solve(model, evidence, time=seconds, seed=seed)
     return {
         "variables": len(model.variables),
+        "selected": selected,
         "led": {when: selected in runs.leaders(when) for when in _INTERVALS},
         "matched": Curve.of(result).value_at() >= runs.best - TIE,
         "proved": result.status == "optimal",
