@@ -62,7 +62,7 @@ def test_critical_points():
 
 
 def test_the_experiments(lab, tmp_path):
-    assert 0 <= lab("experiment", "williams", "--count", 2, "--time", 0.1)["selection_success"] <= 1
+    assert 0 <= lab("experiment", "williams", "--count", 2, "--time", 0.1)["selection"]["selected"] <= 1
     assert len(lab("experiment", "borghetti", "--count", 1, "--time", 0.005)) == 5
     with overmind.EmbeddedClient(cores=1) as client:
         assert len(burgess.run(client, tmp_path, seed=0, count=1, failures=1).rows) == 14
