@@ -16,7 +16,7 @@ def load_evidence(path: str | PathLike[str], model: Model | None = None) -> dict
     """Read an evidence file. One of indices needs the model, for the names."""
     with naming(path):
         text = decoded(decompressed(read_bytes(Path(path))))
-        if text.lstrip().startswith(("{", "[")):
+        if not {"{", "["}.isdisjoint(without_comments(text)):
             return _read_json(text)
         if not text.strip():
             raise InputError("It is empty. For no evidence, write {} or 0.")
