@@ -7,7 +7,7 @@ from functools import partial
 
 from overmind.agents.chronicle import Chronicle
 from overmind.agents.dossier import Dossier
-from overmind.agents.steering import Steering
+from overmind.agents.steering import DECLARED_SHARE, Steering
 from overmind.broker.messages import Assign, Need, SliceReport, Tasks
 from overmind.engines.boards.choice import scoreboard_for
 from overmind.engines.registry import Library, entrants_for
@@ -55,7 +55,7 @@ class Inquiry:
         self._history.extend(order.history)
         self.board.merge(order.findings)
         self.steering.serve(self._kinds())
-        least = math.ceil(self.steering.least_memory / 2**20)
+        least = math.ceil(self.steering.least_memory / DECLARED_SHARE / 2**20)
         if self.query.memory is not None and self.query.memory < least:
             raise InputError(f"A memory limit of {self.query.memory} MiB is too low: this model needs {least} MiB.")
 

@@ -22,6 +22,8 @@ from overmind.models.service import Host
 SETTLING_REPORTS = 2
 """A new instance keeps its slot for this many slices, a resumed one for one (Williams, section 7.4)."""
 
+DECLARED_SHARE = 0.7
+
 _LONGEST_SETTLING = 2.0  # seconds, for an instance that never reports
 _OPENING_SHARE = 0.1  # of a job's time, the most for which its first selection stands
 _SOON = 0.4  # seconds, for a proof that is worth waiting for
@@ -71,6 +73,11 @@ class Steering:
         return int(min((self._priors[label].memory for label in self._serving), default=0))
 
     @property
+    def declarable_memory(self) -> int:
+        """Of the job's limit, if it has one. The rest is for plans, solutions and what the heap has not given back."""
+        return int((self._query.memory or 0) * 2**20 * DECLARED_SHARE)
+
+    @property
     def engine_names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self._entrants[label].engine.name for label in self._serving))
 
@@ -79,7 +86,7 @@ class Steering:
         """How many slots the job can use."""
         most = self._query.cores or MAX_CORES
         if self._query.memory is not None:
-            most = min(most, max(1, self._query.memory * 2**20 // max(1, 4 * self.least_memory)))
+            most = min(most, max(1, self.declarable_memory // max(1, 4 * self.least_memory)))
         return most if any(map(self._multiplies, self._serving)) else min(most, len(self._serving))
 
     @property
@@ -242,7 +249,7 @@ class Steering:
 
     def _memory(self, host: str) -> int:
         memory = self.hosts[host].slot_memory
-        return memory if self._query.memory is None else min(memory, self._query.memory * 2**20 // len(self._slots))
+        return memory if self._query.memory is None else min(memory, self.declarable_memory // len(self._slots))
 
     def _suits(self, label: str, host: str) -> bool:
         offered = self._entrants[label].engine.name in self.hosts[host].engines

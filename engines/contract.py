@@ -19,6 +19,8 @@ from overmind.models.graph import Flags, Ints
 
 Value = TypeVar("Value")
 
+_SLOW_TO_SIMPLIFY = 10_000  # links
+
 
 @dataclass(frozen=True)
 class Prior:
@@ -103,6 +105,10 @@ class Engine(ABC):
     @property
     def has_proof(self) -> bool:
         return self._bound < math.inf and self._bound <= self.best_score() + TOLERANCE
+
+    @property
+    def has_first_answer(self) -> bool:
+        return bool(self._offers) and not self.problem.board.pool
 
     def hold(self, memory: float) -> None:
         """Declare all the bytes that the engine will hold, at most `memory_limit`, before allocating them."""
@@ -195,6 +201,9 @@ class CoreEngine(Engine):
         return self.problem.core() is not core
 
     def search(self) -> Iterator[float]:
+        if len(self.problem.graph.scope) > _SLOW_TO_SIMPLIFY and not self.problem.board.pool:
+            self.offer(self.problem.guess)
+            yield 30.0 * len(self.problem.graph.scope)
         while True:
             core = self.problem.core()
             if self.solved_outright(core):

@@ -6,10 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from overmind.engines.boards.joint import Board
+from overmind.engines.greedy import choose_greedily
 from overmind.engines.reduction.core import Core, simplify
 from overmind.engines.reduction.shifting import Shifts
+from overmind.engines.tables import link
 from overmind.models.findings import Findings
-from overmind.models.graph import Flags
+from overmind.models.graph import Flags, Ints
 from overmind.models.posing import Posed
 
 _WORTH_REBUILDING = 0.15  # share of the core's states that have been excluded
@@ -32,6 +34,12 @@ class Problem:
     def merge(self, findings: Findings) -> Findings:
         with self._lock:
             return self.board.merge(findings)
+
+    @cached_property
+    def guess(self) -> Ints:
+        solution = np.zeros(len(self.graph.sizes), np.int64)
+        choose_greedily(self.graph, link(self.graph), self.allowed, solution)
+        return solution
 
     @cached_property
     def restricted(self) -> Core:

@@ -80,6 +80,7 @@ def _exercises(engine: type[Engine]) -> Iterator[Problem]:
     with_pool.merge(
         Findings(solutions=tuple(Solution(states=pack_solution(s), lineage=n) for n, s in enumerate(starts)))
     )
+    with_pool.merge(Findings(solutions=(Solution(states=pack_solution(with_pool.guess)),)))
     yield with_pool
     yield Problem(Posed.plain(_hub_graph()))
     if engine.reads_rules:

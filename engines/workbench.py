@@ -74,6 +74,8 @@ class Workbench:
                     finished = step is None
                     work += step or 0.0
                     seconds = self._meter(time.perf_counter() - began, work)
+                    if engine.has_first_answer:  # the next step could be a long one
+                        break
             except Exception:
                 self._drop(lambda key, other: other is instance)
                 raise

@@ -102,3 +102,12 @@ def test_a_model_that_only_its_zeros_make_quick_is_answered_at_once():
         Simulation().solve(model, evidence, engines=["branch"]).log10_probability
     )
     assert Simulation().solve(model, {"c0c1": "y", "c5": "a"}).clash == ("c5",)
+
+
+def test_a_huge_model_has_an_answer_before_it_is_simplified(monkeypatch):
+    model = generate(Recipe(variables=4000, arcs=2.5))
+    evidence = sample_evidence(model, 50, 0)
+    monkeypatch.delattr("overmind.engines.problem.simplify")
+    result = Simulation().solve(model, evidence, gap=1e300)
+    assert evidence.items() <= result.assignment.items()
+    assert result.log10_probability == pytest.approx(probability_of(model, result.assignment))
