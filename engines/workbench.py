@@ -1,5 +1,7 @@
 """Where engines run and are parked: one per worker process, or one for all threads of an embedded host."""
 
+import ctypes
+import sys
 import threading
 import time
 from collections import OrderedDict
@@ -14,6 +16,7 @@ from overmind.models.model import Model
 from overmind.models.posing import Goal, unpack_goal
 
 _NOTHING = Findings()
+_WORTH_TRIMMING = 0.25  # of a job's memory
 
 Meter = Callable[[float, float], float]
 """The seconds that a slice has taken, given the seconds on the wall and its work."""
@@ -138,6 +141,8 @@ class Workbench:
             return over and not instance.running and held.pop(key, 0) > 0
 
         self._drop(must_go)
+        if _held_by(job, held) > _WORTH_TRIMMING * limit:
+            _trim_heap()
 
     def _drop(self, condition: Callable[[tuple[str, str, int], _Instance], bool]) -> None:
         with self._lock:
@@ -148,6 +153,12 @@ class Workbench:
 
 def _steps(engine: Engine) -> Generator[float, None, None]:
     yield from engine.search()
+
+
+def _trim_heap() -> None:
+    """glibc keeps freed blocks of up to 32 MiB, and the host would count them against the job."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 def _held_by(job: str, held: Mapping[tuple[str, str, int], int]) -> int:
