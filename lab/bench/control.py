@@ -14,6 +14,9 @@ from overmind.models.result import Result
 from overmind.progress import tracked
 
 
+_WARMING_SECONDS = 0.05
+
+
 def fresh_solve(model: Model, evidence: Mapping[str, Finding], cores: int = 1, **settings: Any) -> Result:
     """By agents that have learned nothing about the model."""
     with EmbeddedClient(cores) as client:
@@ -46,6 +49,7 @@ def two_cores(members: Sequence[Member], seconds: float) -> Outcome:
     outcome = Outcome()
     for member in tracked(members, "models"):
         model, evidence = member.load()
+        fresh_solve(model, evidence, time=_WARMING_SECONDS)
         one, two = (Curve.of(fresh_solve(model, evidence, cores, time=seconds)) for cores in (1, 2))
         if one.proved_at is None:
             times = [curve.time_to(one.value_at(), 2 * seconds) for curve in (one, two)]
@@ -55,5 +59,9 @@ def two_cores(members: Sequence[Member], seconds: float) -> Outcome:
             {"model": member.name, "result": "value" if one.proved_at is None else "proof"}
             | {"one core": times[0], "two cores": times[1], "times sooner": times_sooner(times[1], times[0])}
         )
-    outcome.summary = {"times_sooner": geometric_mean(row["times sooner"] for row in outcome.rows)}
+    slow = [row["times sooner"] for row in outcome.rows if row["one core"] > _WARMING_SECONDS]
+    outcome.summary = {
+        "times_sooner": geometric_mean(row["times sooner"] for row in outcome.rows),
+        "where_one_core_took_over_50_ms": geometric_mean(slow) if slow else None,
+    }
     return outcome
