@@ -17,7 +17,7 @@ from overmind.broker.transport import Transport
 from overmind.models.logs import get_logger
 
 _MOST_WAITING = 10_000  # past this, requests are dropped; their senders ask again
-_EVENTS_BETWEEN_TICKS = 200
+_SECONDS_BETWEEN_TICKS = 0.02  # so that a backlog of events cannot silence the heartbeats
 _LENT_TURNS = 4  # enough for a quick query to reach the consumer and come back
 
 log = get_logger(__name__)
@@ -41,32 +41,44 @@ class Runner:
         self._stop_at = math.inf
         self._thread = threading.Thread(target=self._run, name="overmind-agents", daemon=True)
         for agent in agents:
-            transport.listen(agent.address, partial(self.post, agent))
+            transport.listen(agent.address, partial(self._receive, agent))
         self._thread.start()
 
     def post(self, agent: Agent, event: object) -> None:
         """Give an agent an event, from any thread."""
-        if len(self._inbox) < _MOST_WAITING or not isinstance(event, Request):
-            self._inbox.append((agent, event))
-            if not self._awake and self._bell.empty():
-                self._bell.put(None)
+        self._inbox.append((agent, event))
+        self._ring()
 
     def post_and_help(self, agent: Agent, event: object) -> None:
-        """For a thread that would now only wait: if the agents are idle, it steps them itself for a while.
+        """For a thread that would now only wait."""
+        with _interrupts_deferred():
+            self._inbox.append((agent, event))
+            self._help()
+
+    def _receive(self, agent: Agent, event: object) -> None:
+        if len(self._inbox) < _MOST_WAITING or not isinstance(event, Request):
+            self._inbox.append((agent, event))
+            if not self._transport.lend_thread(self._help):
+                self._ring()
+
+    def _ring(self) -> None:
+        if not self._awake and self._bell.empty():
+            self._bell.put(None)
+
+    def _help(self) -> None:
+        """If the agents are idle, step them on the calling thread for a while.
 
         Waking another thread, and being woken by it, takes longer than a whole query on a small model.
         """
-        with _interrupts_deferred():
-            if not self._turn.acquire(blocking=False):
-                self.post(agent, event)
-                return
-            try:
-                self._inbox.append((agent, event))
-                self._take_turns(_LENT_TURNS)
-            finally:
-                if self._inbox or self._wake_at() < self._alarm:
-                    self._bell.put(None)
-                self._turn.release()
+        if self._stop_at < math.inf or not self._turn.acquire(blocking=False):
+            self._ring()
+            return
+        try:
+            self._take_turns(_LENT_TURNS)
+        finally:
+            if self._inbox or self._wake_at() < self._alarm:
+                self._bell.put(None)
+            self._turn.release()
 
     def stop(self, patience: float = 0.0) -> None:
         """Drain the agents, for at most `patience` seconds, and close the transport."""
@@ -112,11 +124,10 @@ class Runner:
         return min([agent.wake_at for agent in self._agents])
 
     def _handle_events(self) -> None:
-        for _ in range(_EVENTS_BETWEEN_TICKS):
-            if not self._inbox:
-                return
+        until = time.monotonic() + _SECONDS_BETWEEN_TICKS
+        while self._inbox and (now := time.monotonic()) < until:
             agent, event = self._inbox.popleft()
-            self._step(agent, partial(agent.handle, event, time.monotonic()))
+            self._step(agent, partial(agent.handle, event, now))
 
     def _step(self, agent: Agent, step: Callable[[], list[Action]]) -> None:
         try:

@@ -1,6 +1,7 @@
 """The transport for agents in one process. Messages are immutable, so they pass by reference."""
 
 import threading
+from collections.abc import Callable
 
 from overmind.broker.messages import Message
 from overmind.broker.transport import Link, Receiver
@@ -26,6 +27,10 @@ class InProcessTransport:
             queue.append(receiver)
             if len(queue) == 1:
                 receiver(Link(up=True))
+
+    def lend_thread(self, work: Callable[[], None]) -> bool:
+        """A receiver runs on its sender's thread, under the switchboard's lock."""
+        return False
 
     def send(self, address: str, message: Message) -> None:
         with self._board.lock:

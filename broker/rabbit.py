@@ -11,6 +11,7 @@ of a channel, which is how a refused lock shows.
 import contextlib
 import threading
 from collections import OrderedDict, deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -33,6 +34,7 @@ EXCHANGE = f"overmind.v{PROTOCOL_VERSION}"
 _HEARTBEAT_SECONDS = 3  # the broker frees a silent peer's locks after about three of these
 _RETRY_SECONDS = 0.3
 _STANDBY_SECONDS = 3.0  # after an outage, an address's last holder gets this long to take it back
+_SMALL_BYTES = 2**16
 _MOST_JSON_CLIENTS = 10_000
 _QUEUE_ARGUMENTS = {"x-max-length": 20_000, "x-max-length-bytes": 2**30}
 
@@ -84,6 +86,8 @@ class RabbitTransport:
         self._connection: pika.SelectConnection | None = None
         self._publisher: Channel | None = None
         self._blocked = self._closing = self._flush_due = False
+        self._lendable = self._lent = False
+        self._borrowers: dict[Callable[[], None], None] = {}
         self._failure = ""
         self._tried = threading.Event()
         self._loop.call_later(0, self._connect)
@@ -97,6 +101,14 @@ class RabbitTransport:
     def listen(self, address: str, receiver: Receiver) -> None:
         self._loop.add_callback_threadsafe(partial(self._add, _Listener(address, receiver)))
 
+    def lend_thread(self, work: Callable[[], None]) -> bool:
+        if not self._lendable:
+            return False
+        if not self._borrowers:
+            self._loop.call_later(0, self._lend)
+        self._borrowers[work] = None
+        return True
+
     def send(self, address: str, message: Message) -> None:
         if self._publisher is None or self._blocked or self._closing:
             return
@@ -104,7 +116,8 @@ class RabbitTransport:
         self._outbox.append((address, encode(message, content_type), content_type))
         if not self._flush_due:
             self._flush_due = True
-            self._loop.add_callback_threadsafe(self._flush)
+            if not self._lent:
+                self._loop.add_callback_threadsafe(self._flush)
 
     def close(self) -> None:
         if not self._closing:
@@ -231,7 +244,18 @@ class RabbitTransport:
             return
         if isinstance(message, Request):
             self._answer_in(message.reply_to, content_type)
+        self._lendable = len(body) <= _SMALL_BYTES  # a large message means long work, and heartbeats must go on
         listener.receiver(message)
+        self._lendable = False
+
+    def _lend(self) -> None:
+        borrowers, self._borrowers, self._lent = self._borrowers, {}, True
+        try:
+            for work in borrowers:
+                work()
+        finally:
+            self._lent = False
+            self._flush()
 
     def _answer_in(self, address: str, content_type: str) -> None:
         if content_type != JSON:

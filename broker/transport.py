@@ -31,6 +31,12 @@ class Transport(Protocol):
         An address has one listener at a time. A later one waits, and gets its `Link` when the first has gone.
         """
 
+    def lend_thread(self, work: Callable[[], None]) -> bool:
+        """From within a receiver: ask for `work` to be called on this thread, once what has arrived is delivered.
+
+        False if it will not be. It spares a reply two hand-overs between threads, and should be short.
+        """
+
     def send(self, address: str, message: Message) -> None:
         """Hand over a message without waiting for the broker."""
 
