@@ -13,7 +13,6 @@ from overmind.models.model import Model
 from overmind.models.result import Result
 from overmind.progress import tracked
 
-
 _WARMING_SECONDS = 0.05
 
 
