@@ -26,6 +26,7 @@ DECLARED_SHARE = 0.7
 
 _LONGEST_SETTLING = 2.0  # seconds, for an instance that never reports
 _OPENING_SHARE = 0.1  # of a job's time, the most for which its first selection stands
+_SETTING_UP = 0.014  # seconds: so early, threads mostly wait for each other's Python
 _SOON = 0.4  # seconds, for a proof that is worth waiting for
 _UNPREDICTED_PROMISE = 0.07  # what is left of an engine's promise if it never led on models like this
 _MOST_CRASHES = 3
@@ -171,24 +172,38 @@ class Steering:
         suits = {label: sum(count for host, count in held.items() if self._suits(label, host)) for label in ready}
         forecasts = self.ledger.forecast(age, self._interval(age), self._query.time - age, gap)
         forecasts = {label: forecasts[label] for label in ready if suits[label]}
-        begun = bool(self._homes)
+        begun, slots = bool(self._homes), self._usable_slots(age)
         if self._leads and not begun:
             forecasts = {
                 label: factors._replace(gain=self._leads[label] ** _LEAD_SHARPNESS, chance=0.5)
                 for label, factors in forecasts.items()
-                if self._leads[label] or len(self._slots) > 1
+                if self._leads[label] or slots > 1
             } or forecasts
         settling = {slot: placed for slot, placed in settling.items() if placed.task.engine in forecasts}
+        kept = [placed.task.engine for placed in settling.values()]
+        if slots > max(1, len(kept)) and not self._weights.resources and self.ledger.proof_in_sight(age, gap):
+            kept += self._missing_prover(kept, forecasts)
         choice = choose(
             forecasts,
             {label: suits[label] if self._multiplies(label) else 1 for label in forecasts},
-            len(self._slots),
+            slots,
             self._weights,
-            kept=[placed.task.engine for placed in settling.values()],
+            kept=kept,
             criteria=Factors._fields if begun else FIRST_SELECTION,
         )
         self.placed = self._place(choice.combination if choice else (), settling, age)
         return self._record(choice, age)
+
+    def _usable_slots(self, age: float) -> int:
+        threads = all(self.hosts[slot.producer].shared_bench for slot in self._slots)
+        return min(1, len(self._slots)) if threads and age < _SETTING_UP else len(self._slots)
+
+    def _missing_prover(self, kept: Sequence[str], forecasts: Mapping[str, Factors]) -> list[str]:
+        """A proof is one engine's serial work, so it comes sooner only if some prover always has a slot."""
+        provers = [label for label in forecasts if self._entrants[label].engine.proves]
+        if not provers or set(provers) & set(kept):
+            return []
+        return [max(provers, key=lambda label: (forecasts[label].gain, self._priors[label].promise))]
 
     def _place(self, combination: Sequence[str], settling: Mapping[Slot, _Placed], age: float) -> dict[Slot, _Placed]:
         """Keep what runs where it runs, and resume parked instances where they are parked."""

@@ -18,6 +18,8 @@ _TRIAL_STARTS = 2.0
 _LASTING_CREDIT = 0.1  # in a stall, for the engines that raised the answer last
 _TELLING_SHARE = 0.5  # of the gap: a bound that has lately fallen this far earns full credit
 _PROOF_CREDIT = 2.0  # for a proof that is due at a known time
+_PROOF_TRIAL = 0.1  # seconds, before which the bound has had no time to show its pace
+_PROOF_PACE = 0.25  # of the gap: a bound that has lately fallen this far may yet close it
 
 
 @dataclass
@@ -62,6 +64,10 @@ class Ledger:
         self._fade(age)
         closed = sum(account.raised + account.lowered for account in self.accounts.values())
         return closed * (_FADING + 1) / (age + _YOUNGEST)
+
+    def proof_in_sight(self, age: float, gap: float) -> bool:
+        self._fade(age)
+        return age < _PROOF_TRIAL or sum(account.lowered for account in self.accounts.values()) > _PROOF_PACE * gap
 
     def forecast(self, age: float, interval: float, time_left: float, gap: float) -> dict[str, Factors]:
         self._fade(age)

@@ -95,6 +95,21 @@ def test_spare_slots_get_more_instances():
     assert result.engine_seconds["one"] <= 0.5
 
 
+def test_of_two_slots_a_prover_keeps_one_only_while_its_bound_falls():
+    def prover(falls):
+        def search(self):
+            for step in count(1):
+                self.prove(self.best_score() + 1 / step**0.5 if falls and self.problem.board.pool else 0.0)
+                yield STEP_WORK
+
+        return scripted("prover", 0.01, 0, proves=True, search=search)
+
+    climber = scripted("climber", 0.9, 10, randomised=True)
+    closing, stuck = (run(climber, prover(falls), slots=2, time=1).engine_seconds["prover"] for falls in (True, False))
+    assert closing > 0.9
+    assert 0.08 < stuck < 0.3
+
+
 def test_a_higher_resource_weight_uses_fewer_core_seconds():
     results = [Simulation(4).solve(hard_network(), time=0.05, weights={"resources": w}) for w in (0, 3)]
     free, thrifty = (sum(result.engine_seconds.values()) for result in results)
