@@ -96,18 +96,18 @@ def test_spare_slots_get_more_instances():
 
 
 def test_of_two_slots_a_prover_keeps_one_only_while_its_bound_falls():
-    def prover(falls):
+    def seconds(pace):
         def search(self):
             for step in count(1):
-                self.prove(self.best_score() + 1 / step**0.5 if falls and self.problem.board.pool else 0.0)
+                self.prove(self.best_score() + step**-pace if self.problem.board.pool else 0.0)
                 yield STEP_WORK
 
-        return scripted("prover", 0.01, 0, proves=True, search=search)
+        stalled = scripted("stalled", 1.0, climbs=10, randomised=True)
+        rivals = [type(name, (stalled,), {"name": name}) for name in "abcdefgh"]
+        return run(*rivals, scripted("prover", 0.01, 0, proves=True, search=search), slots=2, time=1).engine_seconds
 
-    climber = scripted("climber", 0.9, 10, randomised=True)
-    closing, stuck = (run(climber, prover(falls), slots=2, time=1).engine_seconds["prover"] for falls in (True, False))
-    assert closing > 0.9
-    assert 0.08 < stuck < 0.3
+    assert seconds(pace=0.5)["prover"] > 0.95
+    assert 0.09 < seconds(pace=0)["prover"] < 0.3
 
 
 def test_a_higher_resource_weight_uses_fewer_core_seconds():
