@@ -11,7 +11,7 @@ import numpy as np
 from overmind.engines.chance import random_state
 from overmind.engines.problem import Problem
 from overmind.engines.reduction.core import Core
-from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, score
+from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, is_allowed, score
 from overmind.engines.tables import STEP_WORK as STEP_WORK
 from overmind.engines.traits import Traits
 from overmind.models.findings import Findings, Solution, Task, pack_flags, pack_solution
@@ -141,7 +141,9 @@ class Engine(ABC):
         return 0.0
 
     def offer(self, solution: Ints, core: Core | None = None, lineage: int = 0) -> None:
-        """Put forward a solution of `core`, or of the model itself."""
+        """Put forward a solution of `core`, or of the model itself. One that breaks the evidence is dropped."""
+        if core is None and not is_allowed(self.problem.graph.sizes, self.problem.allowed, solution):
+            return
         value = score(core.graph if core else self.problem.graph, solution)
         if value > self._offers.get(lineage, (IMPOSSIBLE,))[0] and self.problem.board.admits(value, lineage):
             self._offers[lineage] = value, core, solution.copy()
