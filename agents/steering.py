@@ -195,8 +195,8 @@ class Steering:
         return self._record(choice, age)
 
     def _usable_slots(self, age: float) -> int:
-        threads = all(self.hosts[slot.producer].shared_bench for slot in self._slots)
-        return min(1, len(self._slots)) if threads and age < _SETTING_UP else len(self._slots)
+        setting_up = age < _SETTING_UP and all(self.hosts[slot.producer].shared_bench for slot in self._slots)
+        return min(1, len(self._slots)) if setting_up else len(self._slots)
 
     def _missing_prover(self, kept: Sequence[str], forecasts: Mapping[str, Factors]) -> list[str]:
         """A proof is one engine's serial work, so it comes sooner only if some prover always has a slot."""

@@ -102,8 +102,7 @@ def test_of_two_slots_a_prover_keeps_one_only_while_its_bound_falls():
                 self.prove(self.best_score() + step**-pace if self.problem.board.pool else 0.0)
                 yield STEP_WORK
 
-        stalled = scripted("stalled", 1.0, climbs=10, randomised=True)
-        rivals = [type(name, (stalled,), {"name": name}) for name in "abcdefgh"]
+        rivals = [scripted(name, 1.0, climbs=10, randomised=True) for name in "abcdefgh"]
         return run(*rivals, scripted("prover", 0.01, 0, proves=True, search=search), slots=2, time=1).engine_seconds
 
     assert seconds(pace=0.5)["prover"] > 0.95
