@@ -9,6 +9,7 @@ from overmind.engines.exercises import frustrated
 from overmind.engines.local.anneal import Anneal
 from overmind.engines.local.cutset import Cutset
 from overmind.engines.local.recombine import Recombine
+from overmind.engines.local.reinforce import Reinforce
 from overmind.engines.local.tabu import Tabu
 from overmind.engines.model_cache import ModelCache
 from overmind.engines.proof.andor import AndOr
@@ -38,7 +39,7 @@ class BestQuestion(PlainQuestion):
     kind = "best"
     engines = (
         *(Barrier, Cutset, Anneal, Minibucket, AndOr, Branch, Clusters, Separator),
-        *(Tabu, Recombine, AStar, BestFirst, Genetic, Hyss),
+        *(Reinforce, Tabu, Recombine, AStar, BestFirst, Genetic, Hyss),
     )
     follow_ups = (ConflictFinder,)
     profiled = True
