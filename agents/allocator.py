@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from overmind.agents.agent import Agent
-from overmind.agents.pacing import HEARTBEAT, Fence, Presence, repeat_seconds, slice_seconds
+from overmind.agents.pacing import HEARTBEAT, Fence, Presence, repeat_seconds, report_seconds
 from overmind.agents.scheduling import suits
 from overmind.broker.messages import ALLOCATOR, OVERSEER, Allotment, Need, Needs, ProducerAlive, Slot
 from overmind.models.logs import get_logger
@@ -106,7 +106,10 @@ class Allocator(Agent):
         if self._hosts_changed:
             self._list_slots()
         if now >= self._turn_ends_at or len(self._slots) <= _FEW_SLOTS:  # a turn shorter than a slice would be wasted
-            self._standing, self._turn_ends_at = self._usage, now + max(_QUANTUM, slice_seconds(0, len(self._slots)))
+            self._standing, self._turn_ends_at = (
+                self._usage,
+                now + max(_QUANTUM, report_seconds(math.inf, len(self._slots))),
+            )
         slots, taken = self._slots, set[int]()
         owned = {place for job in self._needs for place in self._places.get(job, ())}
         rankings: dict[tuple[object, ...], Iterator[int]] = {}

@@ -17,7 +17,16 @@ from overmind.agents.backlog import Backlog, Computed, Task
 from overmind.agents.held_job import EndedJob, HeldJob
 from overmind.agents.job_controller import JobController
 from overmind.agents.model_store import ModelFetcher
-from overmind.agents.pacing import SILENCE, Fence, lapse_seconds, repeat_seconds, slice_seconds, transfer_seconds
+from overmind.agents.pacing import (
+    FEW_SLOTS,
+    SILENCE,
+    Fence,
+    lapse_seconds,
+    repeat_seconds,
+    report_seconds,
+    transfer_seconds,
+    urgent_seconds,
+)
 from overmind.broker import messages as m
 from overmind.broker.offloading import estimated_bytes
 from overmind.broker.packed_results import LARGE_RESULT_BYTES, pack_result
@@ -43,7 +52,8 @@ INLINE_WORK = 3e6
 _CHECKPOINT_SECONDS = 0.1
 _CHECKPOINTS_PER_SECOND = 40  # of all jobs together
 _CHECKPOINTS_PER_ESTIMATE = 10
-_FEW_SLOTS, _FEW_SLOTS_IN_ALL = 4, 64  # with more, decisions and news are spaced out, to keep traffic linear
+_SAVING_PAUSE = 20  # between two saves of a state, against the time that it takes to send
+_FEW_SLOTS_IN_ALL = 64  # as FEW_SLOTS, but of all jobs together
 
 log = get_logger(__name__)
 
@@ -237,8 +247,8 @@ class Consumer(Agent):
     def _take_report(self, job: HeldJob, controller: JobController, message: m.SliceReport, now: float) -> None:
         assert controller.steering is not None
         job.must_steer = True
-        if message.report.state in ("finished", "crashed"):  # its slot is idle until the next decision
-            job.steer_at = min(job.steer_at, now + slice_seconds(0, len(controller.steering.tasks)))
+        if message.report.is_urgent:
+            job.steer_at = min(job.steer_at, job.steered_at + urgent_seconds(len(controller.steering.tasks)))
         if news := controller.absorb(message, now):
             job.unsent.append(news)
         if message.slot.producer not in job.briefed:
@@ -253,13 +263,16 @@ class Consumer(Agent):
         assert controller.steering is not None
         if job.must_steer and now >= job.steer_at:
             if job.unsent:
-                self._tell(job, controller, job.unsent[0] if len(job.unsent) == 1 else controller.state.shared())
+                unsent = [update for news in job.unsent for update in news]
+                self._tell(
+                    job, controller, unsent if len(job.unsent) == 1 else min(unsent, controller.state.shared(), key=len)
+                )
             if controller.steer(now):
                 self._send_tasks(controller, now)
             slots = len(controller.steering.tasks)
-            job.must_steer = False
-            crowded = slots > _FEW_SLOTS or self._slots > _FEW_SLOTS_IN_ALL
-            job.steer_at = now + crowded * slice_seconds(controller.clock.age(now), max(slots, self._slots))
+            job.must_steer, job.steered_at = False, now
+            crowded = slots > FEW_SLOTS or self._slots > _FEW_SLOTS_IN_ALL
+            job.steer_at = now + crowded * report_seconds(controller.clock.age(now), max(slots, self._slots))
         if controller.clock.running and now >= job.checkpoint_at:
             self._checkpoint(job, controller, now)
         job.wake_at = min(
@@ -295,7 +308,7 @@ class Consumer(Agent):
         state = None
         if controller.unsaved and now >= job.save_at:
             state = pack_updates(controller.state.checkpoint())
-            controller.unsaved, job.save_at = False, now + transfer_seconds(len(state))
+            controller.unsaved, job.save_at = False, now + _SAVING_PAUSE * transfer_seconds(len(state))
         progress = controller.progress(now, _CHECKPOINTS_PER_ESTIMATE * self._checkpoint_seconds)
         self.send(m.OVERSEER, m.Checkpoint(job=job.order.job, epoch=job.order.epoch, progress=progress, state=state))
         job.checkpoint_at = now + self._checkpoint_seconds

@@ -25,6 +25,7 @@ class HeldJob:
     queued: bool = False  # as the overseer has confirmed
     wake_at: float = 0.0
     steer_at: float = 0.0
+    steered_at: float = 0.0
     must_steer: bool = False
     unsent: list[Sequence[Update]] = field(default_factory=list)
     briefed: set[str] = field(default_factory=set)  # producers that have had all the news

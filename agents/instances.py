@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 from overmind.agents.control.settings import SETTINGS
@@ -48,7 +49,7 @@ class Instances:
         self.retunings = 0
         self.last_waited = False
         self._by_place: dict[tuple[Part, int], Instance] = {}
-        self._idle: set[Instance] = set()  # waiting or finished
+        self._waiting: set[Instance] = set()
         self._parts: dict[Part, None] = {}
         self._copies = 1
 
@@ -64,7 +65,8 @@ class Instances:
         if not self.entrant.engine.proves:
             self._parts = dict.fromkeys([WHOLE] if open_leaves else [])
             return
-        begun = (self._by_place.get((part, 0)) for part in self._parts)
+        leaves = set(open_leaves)
+        begun = (self._by_place.get((part, 0)) for part in self._parts if part not in leaves)
         kept = {one.part: one.divides for one in begun if one and one.state != "finished" and not one.outrun}
         depths, self._parts = sorted({len(part) for part in kept}), {}
         for leaf in open_leaves:
@@ -72,6 +74,13 @@ class Instances:
                 self._parts[part] = None
                 if not kept.get(part):
                     break
+
+    def narrow(self, instance: Instance, piece: Part) -> None:
+        """The instance goes on with a piece of its part, and others take the rest."""
+        if (piece, instance.copy) not in self._by_place:
+            del self._by_place[instance.part, instance.copy]
+            self._by_place[piece, instance.copy], instance.part, instance.outrun_at = instance, piece, math.inf
+            instance.seconds /= 2
 
     def allow_copies(self, slots: int) -> None:
         if self.entrant.engine.randomised:
@@ -82,7 +91,7 @@ class Instances:
         """How many instances could run now."""
         if self.crashes >= SETTINGS.most_crashes:
             return 0
-        return len(self._parts) * self._copies - sum(instance.part in self._parts for instance in self._idle)
+        return len(self._parts) * self._copies - sum(one.state != "ready" for one in self._on_open_parts())
 
     def can_run(self, instance: Instance) -> bool:
         return instance.state == "ready" and instance.part in self._parts and self.crashes < SETTINGS.most_crashes
@@ -90,14 +99,19 @@ class Instances:
     def set_state(self, instance: Instance, state: Literal["ready", "waiting", "finished"]) -> None:
         if instance.state != "finished":
             instance.state = state
-            (self._idle.discard if state == "ready" else self._idle.add)(instance)
+            (self._waiting.add if state == "waiting" else self._waiting.discard)(instance)
 
     def wake(self) -> None:
-        for instance in list(self._idle):
+        for instance in list(self._waiting):
             self.set_state(instance, "ready")
 
     def started(self) -> Iterator[Instance]:
-        return filter(self.can_run, self.numbered)
+        """Those that can run, the hardest part first."""
+        healthy = self.crashes < SETTINGS.most_crashes
+        return (instance for instance in self._on_open_parts() if healthy and instance.state == "ready")
+
+    def _on_open_parts(self) -> Iterator[Instance]:
+        return filter(None, map(self._by_place.get, product(self._parts, range(self._copies))))
 
     def start_another(self) -> Instance | None:
         """A new instance on the hardest part that has the fewest, if there is room for one."""

@@ -69,7 +69,7 @@ class JobController:
         )
         steering.open_with(self._opening(steering, model, cache))
         self.resume()
-        steering.serve(self.standing.demand)
+        steering.serve(self.standing)
         least = math.ceil(steering.least_memory / SETTINGS.declared_share / 2**20)
         if query.memory is not None and query.memory < least:
             raise InputError(f"A memory limit of {query.memory} MiB is too low: this model needs {least} MiB.")
@@ -120,7 +120,7 @@ class JobController:
         began = time.thread_time()
         if news:
             steering.wake()
-        steering.serve(after.demand)
+        steering.serve(after)
         steering.observe(message, age, *_progress(before, after), news=bool(news))
         self._control_seconds += time.thread_time() - began
         return news

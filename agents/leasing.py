@@ -138,6 +138,14 @@ class Leasing:
             )
 
 
-def _identity(placed: tuple[Slot, Task]) -> tuple[str, int, str, int, bool, tuple[float, ...]]:
+def _identity(placed: tuple[Slot, Task]) -> tuple[str, int, str, int, int, bool, tuple[float, ...]]:
     slot, task = placed
-    return slot.producer, slot.index, task.engine, task.number, task.divide, tuple(task.parameters.values())
+    return (
+        slot.producer,
+        slot.index,
+        task.engine,
+        task.number,
+        len(task.part),
+        task.divide,
+        tuple(task.parameters.values()),
+    )

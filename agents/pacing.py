@@ -9,9 +9,13 @@ HEARTBEAT = 0.5
 SILENCE = 4.0
 """An agent not heard from for this long is taken for dead."""
 
+FEW_SLOTS = 4
+"""With more, decisions, reports and news are spaced out, to keep traffic linear."""
+
 _SHORTEST_SLICE, _LONGEST_SLICE = 0.0015, 0.04
 _SLICE_PER_AGE = 0.06
-_SLICE_PER_SLOT = 0.003
+_REPORT_PER_SLOT, _REPORT_PER_AGE = 0.003, 0.25
+_URGENT_PER_SLOT = 0.0003
 _BEATS_PER_SECOND = 600  # of all producers together
 _REPEATS_PER_SECOND = 200  # of all slots together
 _BYTES_PER_SECOND = 5e6
@@ -40,10 +44,20 @@ def transfer_seconds(size: int) -> float:
 def slice_seconds(age: float, slots: int) -> float:
     """Return the length of a slice, which is short while a job is young, so that the control law learns fast.
 
-    Slices also lengthen with the slots that report to one consumer, which caps the reports that it must read.
+    A slot takes up a new task only between slices, so they stay shorter where many slots pass work to each other.
     """
-    by_age = min(_LONGEST_SLICE, max(_SHORTEST_SLICE, _SLICE_PER_AGE * age))
-    return max(by_age, _SLICE_PER_SLOT * (slots - 4))
+    return min(_LONGEST_SLICE / (1 + (slots > FEW_SLOTS)), max(_SHORTEST_SLICE, _SLICE_PER_AGE * age))
+
+
+def report_seconds(age: float, slots: int) -> float:
+    """Return how often a slot reports what is not urgent. That caps the reports that one consumer must read."""
+    by_slots = _REPORT_PER_SLOT * (slots - FEW_SLOTS)
+    return max(slice_seconds(age, slots), urgent_seconds(slots), min(by_slots, _REPORT_PER_AGE * age))
+
+
+def urgent_seconds(slots: int) -> float:
+    """Return how long a consumer gathers urgent reports first, since on many slots a decision takes long."""
+    return _URGENT_PER_SLOT * slots if slots > FEW_SLOTS else 0.0
 
 
 class Fence:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from overmind.agents.agent import Agent
 from overmind.agents.model_store import ModelFetcher
-from overmind.agents.pacing import SILENCE, Fence, beat_seconds, lapse_seconds, slice_seconds
+from overmind.agents.pacing import SILENCE, Fence, beat_seconds, lapse_seconds, report_seconds, slice_seconds
 from overmind.agents.workers import Worker, WorkerLostError
 from overmind.broker.messages import (
     ALLOCATOR,
@@ -55,6 +55,8 @@ class _Job:
     news_count: int = 0
     heard: dict[int, int] = field(default_factory=dict)  # by each slot that has opened the job: its `news_count`
     resting: dict[tuple[str, int], int | None] = field(default_factory=dict)  # tasks with nothing to do, and since when
+    held: dict[int, tuple[Task, Report]] = field(default_factory=dict)  # by slot: what it has yet to report
+    running: dict[int, Task] = field(default_factory=dict)  # by slot
 
 
 class SliceDone(NamedTuple):
@@ -89,7 +91,7 @@ class Producer(Agent):
     def on_event(self, event: object, now: float) -> None:
         match event:
             case SliceDone():
-                self._report(event)
+                self._take_report(event, now)
             case _Replaced(slot):
                 self._busy.discard(slot)
             case Leases(leases=leases) if self._fence.admits(event.stamp, now):
@@ -126,6 +128,9 @@ class Producer(Agent):
                 for slot, task in self._tasks(job):
                     if slot not in self._busy:
                         self._start_slice(job, slot, task, now)
+            for slot, (task, _) in list(job.held.items()):
+                if job.running.get(slot) != task:
+                    self._send_report(job, slot, *job.held.pop(slot))
             if job.heard and (job.lease.tasks or not job.reported):
                 self._announce(job, now)
 
@@ -184,9 +189,7 @@ class Producer(Agent):
         order = Slice(
             _pool_key(lease),
             task,
-            seconds=min(
-                seconds_left, slice_seconds(lease.seconds + elapsed, max(lease.job_slots, lease.consumer_slots))
-            ),
+            seconds=min(seconds_left, slice_seconds(lease.seconds + elapsed, lease.job_slots)),
             seconds_left=seconds_left,
             job_memory=task.memory * (len(lease.tasks) if self._host.shared_bench else 1),
             job_slots=lease.job_slots,
@@ -194,14 +197,13 @@ class Producer(Agent):
             opening=None if slot in job.heard or job.model is None else (job.model, lease.spec),
             retell=job.retell,
         )
-        job.heard[slot], job.retell = job.news_count, False
+        job.heard[slot], job.retell, job.running[slot] = job.news_count, False, task
         self._busy.add(slot)
         self.offload(f"slot-{slot}", partial(_run_slice, self._workers[slot], slot, job, order))
 
-    def _report(self, done: SliceDone) -> None:
+    def _take_report(self, done: SliceDone, now: float) -> None:
         slot, job, task, report, loss = done
-        self._slices[slot] += 1
-        job.reported = True
+        del job.running[slot]
         if loss is None:
             self._busy.discard(slot)
         else:  # the slot stays busy, so that no job's clock starts on a worker that is still loading
@@ -213,6 +215,19 @@ class Producer(Agent):
             job.resting[task.engine, task.number] = job.news_count
         elif report.state != "running":
             job.resting[task.engine, task.number] = job.heard.get(slot) if report.state == "waiting" else None
+        if slot in job.held:
+            report = job.held.pop(slot)[1].followed_by(report)
+        lease = job.lease
+        age, slots = lease.seconds + now - job.leased_at, max(lease.job_slots, lease.consumer_slots)
+        early = report.seconds + slice_seconds(age, lease.job_slots) < report_seconds(age, slots)
+        if early and job.reported and not report.is_urgent and self._jobs.get(lease.job) is job:
+            job.held[slot] = task, report
+        else:
+            self._send_report(job, slot, task, report)
+
+    def _send_report(self, job: _Job, slot: int, task: Task, report: Report) -> None:
+        self._slices[slot] += 1
+        job.reported = True
         message = SliceReport(
             job=job.lease.job,
             epoch=job.lease.epoch,

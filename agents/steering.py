@@ -10,10 +10,11 @@ from overmind.agents.control.ledger import Account, Ledger
 from overmind.agents.control.settings import SETTINGS
 from overmind.agents.instances import Instance, Instances
 from overmind.agents.opening import Opening
-from overmind.agents.pacing import slice_seconds
-from overmind.agents.placement import Placement
+from overmind.agents.pacing import report_seconds
+from overmind.agents.placement import Placed, Placement
 from overmind.broker.messages import SliceReport, Slot
-from overmind.engines.dividing import pieces_of_a_part
+from overmind.engines.dividing import new_pieces
+from overmind.engines.question import Standing
 from overmind.engines.registry import Entrant
 from overmind.engines.traits import Traits
 from overmind.engines.warmup import TYPICAL_SPEED
@@ -38,8 +39,9 @@ class Steering:
         self._query, self._epoch = query, epoch
         self._weights = Factors(**query.weights.model_dump())
         self._demand: Mapping[str, Sequence[Part]] = {}
+        self._engine_bounds: Mapping[str, float] = {}
         self._serving: list[str] = []
-        self._closed = 0.0  # the share of the open parts that the latest report closed
+        self._unserved = False  # whether the instances have yet to hear of a change in the parts
         for (label, engine, _, share), prior in zip(entrants, self.priors.values(), strict=True):
             self.ledger.accounts[label] = Account(
                 share * prior.promise,
@@ -65,11 +67,13 @@ class Steering:
             most = min(most, max(1, self._declarable_memory // max(1, 4 * self.least_memory)))
         if any(one.entrant.engine.randomised or one.entrant.engine.divides for one in serving):
             return most
+        self._give_parts()
         return min(most, sum(len(instances.parts) for instances in serving))
 
     @property
     def exhausted(self) -> bool:
         """No engine has anything left to do."""
+        self._give_parts()
         return not any(self.engines[label].capacity for label in self._serving)
 
     def open_with(self, opening: Opening) -> None:
@@ -84,26 +88,33 @@ class Steering:
                 if opening.tempers_promises:
                     account.promise *= SETTINGS.unpredicted_promise + (1 - SETTINGS.unpredicted_promise) * account.lead
 
-    def serve(self, demand: Mapping[str, Sequence[Part]]) -> None:
-        """Use only engines of these kinds from now on, and give provers these parts."""
-        if demand != self._demand:
-            before = {part for parts in self._demand.values() for part in parts}
-            now = [part for parts in demand.values() for part in parts]
-            closed = before.difference(part[:depth] for part in now for depth in range(len(part) + 1))
-            self._closed, self._demand = len(closed) / max(1, len(before)), demand
-            self._serving = [label for label, one in self.engines.items() if one.entrant.engine.kind in demand]
-            for instances in self.engines.values():
-                self._give_parts(instances)
+    def serve(self, standing: Standing) -> None:
+        """Use only engines of the kinds in demand from now on, and give provers their parts."""
+        demand, self.ledger.goal, self._engine_bounds = standing.demand, standing.goal, standing.engine_bounds
+        if list(demand) != list(self._demand):
+            kinds = {label: one.entrant.engine.kind for label, one in self.engines.items()}
+            self._serving = [label for label, kind in kinds.items() if kind in demand]
+            for label, account in self.ledger.accounts.items():
+                account.decisive = kinds[label] == next(iter(demand), None)
+        self._unserved |= demand != self._demand
+        self._demand = demand
 
-    def _give_parts(self, instances: Instances) -> None:
-        instances.serve(self._demand.get(instances.entrant.engine.kind, ()))
+    def _give_parts(self) -> None:
+        """Parts can change with every report, so the instances hear of them only when it matters."""
+        if self._unserved:
+            self._unserved = False
+            for instances in self.engines.values():
+                instances.serve(self._demand.get(instances.entrant.engine.kind, ()))
 
     def grant(self, slots: Sequence[Slot], hosts: Sequence[Host]) -> None:
         self.placement.grant(slots, hosts, self.most_slots)
         speed = sum(host.speed for host in hosts) / len(hosts) if hosts else TYPICAL_SPEED
         for label, instances in self.engines.items():
             instances.allow_copies(len(self.placement.slots))
-            self.ledger.accounts[label].start_time = self.priors[label].start_work / speed
+            account = self.ledger.accounts[label]
+            account.start_time = self.priors[label].start_work / speed
+            if instances.entrant.engine.divides:
+                account.speed_up = max(1.0, SETTINGS.split_efficiency * len(self.placement.slots))
 
     def wake(self) -> None:
         """There is news, so waiting instances may have something to do."""
@@ -119,8 +130,11 @@ class Steering:
         instance.seconds += report.seconds
         instances.last_waited = report.state == "waiting"
         least_charge = SETTINGS.idle_charge * self._interval(age) * (report.state in ("waiting", "crashed"))
-        self.ledger.enter(label, age, max(report.seconds, least_charge), raised, lowered, self._closed)
-        self._closed = 0.0
+        self.ledger.enter(label, age, max(report.seconds, least_charge), raised, lowered)
+        account.outlook.enter(account.lifetime, self._engine_bounds.get(label, math.inf))
+        if report.kept and report.kept != instance.part and self._is_split(instance):
+            instances.narrow(instance, report.kept)
+            self._unserved = True
         account.due, account.space = self._due(instance, report), max(account.space, report.memory)
         if account.raises < SETTINGS.stalled and account.lifetime > SETTINGS.first_retuning * 2**instances.retunings:
             instances.retunings += 1
@@ -131,16 +145,19 @@ class Steering:
             self.last_crash = label, report.error
         elif report.state == "finished" or (report.state == "waiting" and not news):
             instances.set_state(instance, report.state)
-        if report.state == "finished" or instance.outrun:
-            self._give_parts(instances)
+        self._unserved |= report.state == "finished" or instance.outrun
+
+    def _is_split(self, instance: Instance) -> bool:
+        return instance.part not in self._demand.get(self.engines[instance.label].entrant.engine.kind, [instance.part])
 
     def decide(self, age: float, gap: float) -> Decision | None:
         """Run the control law. Returns the decision, if it changes what any slot runs."""
+        self._give_parts()
         placement, engines = self.placement, self.engines
         held, slots = Counter(slot.producer for slot in placement.slots), placement.usable_slots(age)
         self._ask_for_parts(age, slots)
         settling = placement.settling(age, engines, self._suits)
-        if len(settling) == len(placement.slots) == len(self.tasks):
+        if len(settling) == len(placement.slots) == len(self.tasks) and all(map(self._is_current, settling.items())):
             return None
         room = {
             label: min(engines[label].capacity, sum(n for host, n in held.items() if self._suits(label, host)))
@@ -157,7 +174,9 @@ class Steering:
         placement.place(choice.combination, settling, engines, self._suits, age)
         before = self.tasks
         self.tasks = {
-            slot: before[slot] if slot in settling else self._task(placed.instance, slot)
+            slot: before[slot]
+            if slot in settling and self._is_current((slot, placed))
+            else self._task(placed.instance, slot)
             for slot, placed in placement.placed.items()
         }
         changed = {
@@ -182,21 +201,24 @@ class Steering:
 
     def _ask_for_parts(self, age: float, slots: int) -> None:
         """If the likeliest prover has fewer parts than its share of the slots, ask it to split the longest running."""
-        ledger, shares = self.ledger, self.ledger.proof_shares
+        ledger = self.ledger
+        shares = {
+            label: share for label, share in ledger.proof_shares.items() if self.engines[label].entrant.engine.divides
+        }
         if not shares or ledger.reach < 1 or ledger.stall < SETTINGS.dividing_stall or self._weights.resources:
             return
         instances = self.engines[label := max(shares, key=shares.__getitem__)]
-        engine, wanted = instances.entrant.engine, slots * shares[label]
-        if not engine.divides or wanted < SETTINGS.dividing_slots:
+        # Every other prover holds at most one slot, since it is not asked to divide.
+        wanted = slots - sum(min(1.0, slots * share) for other, share in ledger.proof_shares.items() if other != label)
+        if slots * shares[label] < SETTINGS.dividing_slots:
             return
-        running, leaves = list(instances.started()), set(self._demand.get(engine.kind, ()))
-        awaited = sum(instance.divides and instance.part in leaves for instance in running)
-        splits = math.ceil((wanted - len(instances.parts)) / pieces_of_a_part(slots)) - awaited
+        leaves = set(self._demand.get(instances.entrant.engine.kind, ()))
+        running = [instance for instance in instances.started() if instance.part in leaves]
+        splits = math.ceil(((1 + SETTINGS.spare_parts) * wanted - instances.capacity) / new_pieces(slots))
+        splits -= sum(instance.divides for instance in running)
         for instance in sorted((one for one in running if not one.divides), key=lambda one: -one.seconds):
             if (splits := splits - 1) >= 0 and instance.seconds >= SETTINGS.least_part * age / math.sqrt(slots):
                 instance.outrun_at = SETTINGS.racing * instance.seconds
-                ledger.commit(age)
-                self._give_parts(instances)
 
     def _due(self, instance: Instance, report: Report) -> float:
         """The time until the engine has closed all open parts, if the others take as long as this one."""
@@ -207,11 +229,16 @@ class Steering:
         if not due and instance.part in parts:
             return self.ledger.accounts[instance.label].due if len(parts) > 1 else 0.0
         others = len(parts) - 1 if instance.part in parts else len(parts) * (not due)
-        useful_slots = max(1, min(len(parts), slots), SETTINGS.split_efficiency * slots)
+        useful_slots = max(min(len(parts), slots), self.ledger.accounts[instance.label].speed_up)
         return (due + others * (instance.seconds + due)) / useful_slots
 
+    def _is_current(self, place: tuple[Slot, Placed]) -> bool:
+        """Whether a slot's task still says what its instance is to do."""
+        task, instance = self.tasks[place[0]], place[1].instance
+        return (task.part, task.divide) == (instance.part, instance.divides)
+
     def _interval(self, age: float) -> float:
-        return slice_seconds(age, len(self.placement.slots))
+        return report_seconds(age, len(self.placement.slots))
 
     @property
     def _declarable_memory(self) -> int:

@@ -46,6 +46,7 @@ class Claims:
     def __init__(self) -> None:
         self.by_part: dict[Part, Mapping[str, float]] = {}
         self._faulty: set[str] = set()
+        self._changed: set[Part] = set()
 
     def enter(self, part: Part, source: str, value: float) -> bool:
         """Returns whether the claim is new."""
@@ -53,7 +54,13 @@ class Claims:
         if source in self._faulty or value >= known.get(source, math.inf):
             return False
         self.by_part[part] = {**known, source: value}
+        self._changed.add(part)
         return True
+
+    def take_changed(self) -> set[Part]:
+        """The parts whose claims have changed since the last call."""
+        changed, self._changed = self._changed, set()
+        return changed
 
     def least(self, part: Part) -> float:
         """The least bound that was claimed for just this part."""
@@ -68,6 +75,7 @@ class Claims:
     def withdraw(self, source: str, claimed: float, reached: float) -> None:
         log.error("false bound withdrawn", engine=source, bound=claimed, reached=reached)
         self._faulty.add(source)
+        self._changed.update(self.by_part)
         self.by_part = {
             part: {other: value for other, value in claims.items() if other != source}
             for part, claims in self.by_part.items()
@@ -114,13 +122,17 @@ class Board:
         """Take in updates from anywhere, and return those that were news. Solutions are scored afresh."""
         return [update for update in updates if isinstance(update, BoardUpdate) and self._enter(update)]
 
-    def updates(self, most_solutions: int = POOL_SIZE, *, bounds: bool = True) -> list[Update]:
-        """Everything on the board, for a newcomer or for one who may have missed a message."""
+    def updates(
+        self, most_solutions: int = POOL_SIZE, *, parts: Iterable[Part] | None = None, bounds: bool = True
+    ) -> list[Update]:
+        """What is on the board, for a newcomer or for one who may have missed a message. By default, of all parts."""
         updates: list[Update] = [elite.packed for elite in self.pool[:most_solutions]]
-        for part, (states, floor) in sorted(self.excluded.items()):
-            updates.append(Exclusion(part=part, states=pack_flags(states), floor=floor))
-        claims = self.bounds.listed() if bounds else ()
-        return updates + [Bound(part=part, source=source, value=value) for part, source, value in claims]
+        for part in sorted({*self.excluded, *self.bounds.by_part}) if parts is None else dict.fromkeys(parts):
+            if (excluded := self.excluded.get(part)) is not None:
+                updates.append(Exclusion(part=part, states=pack_flags(excluded.states), floor=excluded.floor))
+            claims = sorted(self.bounds.by_part.get(part, {}).items()) if bounds else ()
+            updates += [Bound(part=part, source=source, value=value) for source, value in claims]
+        return updates
 
     def _enter(self, update: BoardUpdate) -> bool:
         if isinstance(update, Solution):

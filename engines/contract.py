@@ -17,7 +17,7 @@ from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, is_allowed, score
 from overmind.engines.tables import STEP_WORK as STEP_WORK
 from overmind.engines.traits import Traits
 from overmind.models.graph import Flags, Ints
-from overmind.models.parts import Part
+from overmind.models.parts import WHOLE, Part
 from overmind.models.tasks import Task
 from overmind.models.updates import Bound, Exclusion, Solution, Split, Update, pack_flags, pack_solution
 
@@ -88,9 +88,16 @@ class Engine(ABC):
         """How many slots the job has. The producer keeps this up to date too."""
         self.asked_to_divide = task.divide
         """Slots are idle, and could work on this part if the engine proposed a `split`."""
+        self.part = problem.part
+        """The part that it answers for. The consumer narrows it to `kept`, once the splits that lead there stand."""
+        self.kept = WHOLE
+        """The piece that it could go on with, after the splits that it has proposed."""
+        self.splits: list[Split] = []
+        """All that it has proposed."""
         self.waiting = False
         self._unsent: dict[tuple[type[Update], str], Update] = {}
-        self._splits: list[Split] = []
+        self._splits_sent = 0
+        self._handed_over: list[Update] = []
         self._offers: dict[int, tuple[float, Core | None, Ints]] = {}
         self._bound = math.inf
         self._excluded: Flags | None = None
@@ -134,6 +141,10 @@ class Engine(ABC):
     def has_first_answer(self) -> bool:
         return bool(self._offers) and not self.problem.board.pool
 
+    @property
+    def has_unsent_splits(self) -> bool:
+        return self._splits_sent < len(self.splits)
+
     def hold(self, memory: float) -> None:
         """Declare all the bytes that the engine will hold, at most `memory_limit`, before allocating them."""
         grows, self.memory = memory > self.memory, int(memory)
@@ -175,14 +186,33 @@ class Engine(ABC):
         self.offer(solution, core, lineage=int(self.generator.integers(1, 2**62)))
 
     def prove(self, bound: float) -> None:
-        """State that no solution of the whole problem scores above `bound`."""
+        """State that no solution in its part scores above `bound`."""
         # A part's core can lose all of its solutions to an incumbent from another part.
-        self._bound = min(self._bound, max(bound, self._cutoff()) if self.problem.part else bound)
+        self._bound = min(self._bound, max(bound, self._cutoff()) if self.part else bound)
 
-    def split(self, variable: int, groups: Sequence[Sequence[int]], part: Part | None = None) -> None:
+    def split(
+        self, variable: int, groups: Sequence[Sequence[int]], part: Part | None = None, dominated: Sequence[int] = ()
+    ) -> None:
         """Propose to divide this engine's part, or one within it, into these groups of states and all the others."""
-        part = self.problem.part if part is None else part
-        self._splits.append(Split(part=part, variable=variable, groups=tuple(map(tuple, groups))))
+        self.splits.append(
+            Split(
+                part=self.part if part is None else part,
+                variable=variable,
+                groups=tuple(map(tuple, groups)),
+                dominated=tuple(dominated),
+                source=self.label,
+            )
+        )
+
+    def describe(self, piece: Part, core: Core, bound: float, dead: Flags) -> None:
+        """Say of a piece of its part what `prove` and `exclude` say of the part, so that its search starts there."""
+        known = self.problem.board.excluded.get(self.problem.part)
+        excluded = known.states.copy() if known else np.zeros(len(self.problem.allowed), np.bool_)
+        excluded[core.origins[dead]] = True
+        self._handed_over += [
+            Bound(part=piece, source=self.label, value=max(bound, self._cutoff())),
+            Exclusion(part=piece, states=pack_flags(excluded), floor=self._cutoff()),
+        ]
 
     def exclude(self, core: Core, dead: Flags) -> None:
         """State that no solution of `core` that matches the best known uses these states."""
@@ -213,18 +243,18 @@ class Engine(ABC):
 
     def collect(self) -> list[Update]:
         """What has been found since the last call, in the model's own variables."""
-        part, best_first = self.problem.part, sorted(self._offers.items(), key=lambda offer: -offer[1][0])[:4]
+        best_first = sorted(self._offers.items(), key=lambda offer: -offer[1][0])[:4]
         updates: list[Update] = [
             Solution(states=pack_solution(core.lift(solution) if core else solution), lineage=lineage)
             for lineage, (_, core, solution) in best_first
         ]
         if self._bound < math.inf:
-            updates.append(Bound(part=part, source=self.label, value=self._bound))
+            updates.append(Bound(part=self.part, source=self.label, value=self._bound))
         if self._excluded is not None:
-            updates.append(Exclusion(part=part, states=pack_flags(self._excluded), floor=self._cutoff()))
-        updates += [*self.summary(), *self._unsent.values(), *self._splits]
-        self._unsent = {}
-        self._offers, self._bound, self._excluded, self._splits = {}, math.inf, None, []
+            updates.append(Exclusion(part=self.problem.part, states=pack_flags(self._excluded), floor=self._cutoff()))
+        updates += [*self.summary(), *self._unsent.values(), *self.splits[self._splits_sent :], *self._handed_over]
+        self._unsent, self._splits_sent, self._handed_over = {}, len(self.splits), []
+        self._offers, self._bound, self._excluded = {}, math.inf, None
         return updates
 
     def _cutoff(self) -> float:

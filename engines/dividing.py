@@ -1,17 +1,19 @@
 """Proposing parts: when, how many, and along which variables of a core."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from overmind.engines.contract import Engine
+from overmind.engines.contract import CoreEngine, Engine
 from overmind.engines.reduction.core import Core
 from overmind.engines.shared_orders import SharedOrderSearch
 from overmind.engines.steps import Steps
 from overmind.engines.sums.slicing import Sliced, best_cut
+from overmind.models.graph import Ints
+from overmind.models.parts import Part
 
-_MOST_NEW_PARTS = 1024
+_MOST_NEW_PARTS, _MOST_NEW_PIECES = 1024, 8
 _PARTS_PER_SLOT = 1.5  # of the whole; about half of them close at once
 _WIDEST_ORDER = 100.0
 _ORDERING_WORK = 4e7  # a split along a poor order is many times slower
@@ -20,9 +22,9 @@ Division = tuple[Core, Iterable[int]]
 """A core, and the variables to split it by, the best first."""
 
 
-def pieces_of_a_part(slots: int) -> float:
-    """The last hard parts must soon keep all slots busy."""
-    return max(3, slots / 4)
+def new_pieces(slots: int) -> int:
+    """How many more parts the split of one should make. The last hard parts must soon keep all slots busy."""
+    return min(_MOST_NEW_PIECES, 2 + slots // 16)
 
 
 def dividing_when_asked(engine: Engine, steps: Iterator[float], choose: Callable[[], Steps[Division]]) -> Steps[None]:
@@ -32,8 +34,8 @@ def dividing_when_asked(engine: Engine, steps: Iterator[float], choose: Callable
         yield work
         if engine.asked_to_divide and not proposed:
             proposed, (core, variables) = True, (yield from choose())
-            wanted = pieces_of_a_part(engine.slots) if engine.problem.part else _PARTS_PER_SLOT * engine.slots
-            propose_parts(engine, core, variables, wanted)
+            wanted = 1 + new_pieces(engine.slots) if engine.problem.part else _PARTS_PER_SLOT * engine.slots
+            propose_parts(engine, core, variables, wanted, one_optimum=isinstance(engine, CoreEngine))
             yield 0.0
 
 
@@ -55,25 +57,36 @@ def slicing_variables(engine: Engine, core: Core) -> Steps[Iterable[int]]:
     return variables()
 
 
-def propose_parts(engine: Engine, core: Core, variables: Iterable[int], wanted: float) -> bool:
-    """Split the engine's part by the variables in turn, until there are about so many parts. Returns whether it did.
-
-    States that the core lacks go with the last group, so that no part is made of them alone.
-    """
-    problem, starts = engine.problem, core.model_state_start
-    parts = [problem.part]
+def propose_parts(
+    engine: Engine, core: Core, variables: Iterable[int], wanted: float, *, one_optimum: bool = False
+) -> bool:
+    """Split the engine's part by the variables in turn, until there are about so many parts. Returns whether it did."""
+    parts = [engine.part]
     for variable in variables:
-        own = int(core.variables[variable])
-        states = core.origins[core.links.state_start[variable] : core.links.state_start[variable + 1]]
-        states = states[problem.allowed[states]] - starts[own]
+        states = np.arange(core.graph.sizes[variable])
+        states = states[engine.problem.allowed[core.origins[core.links.state_start[variable] + states]]]
         pieces = min(len(states), math.ceil(wanted / len(parts)), _MOST_NEW_PARTS // len(parts))
         if pieces > 1:
-            groups = [tuple(group.tolist()) for group in np.array_split(states, pieces)[:-1]]
-            live = np.flatnonzero(problem.allowed[starts[own] : starts[own + 1]]).tolist()
-            rest = tuple(state for state in live if not any(state in group for group in groups))
-            for part in parts:
-                engine.split(own, groups, part)
-            parts = [(*part, (own, group)) for part in parts for group in (*groups, rest)]
+            groups = np.array_split(states, pieces)[:-1]
+            parts = [
+                piece
+                for part in parts
+                for piece in split_part(engine, core, part, variable, groups, one_optimum=one_optimum)
+            ]
         if len(parts) >= wanted:
             break
     return len(parts) > 1
+
+
+def split_part(
+    engine: Engine, core: Core, part: Part, variable: int, groups: Sequence[Ints], *, one_optimum: bool
+) -> list[Part]:
+    """Propose a split by a variable and states of the core, and return its pieces. The last has all other states."""
+    problem, own = engine.problem, int(core.variables[variable])
+    first, end = core.model_state_start[own : own + 2]
+    named = [tuple((core.origins[core.links.state_start[variable] + group] - first).tolist()) for group in groups]
+    live = problem.allowed[first:end]
+    dominated = live & (problem.dominated(own) if one_optimum else False)
+    rest = sorted(set(np.flatnonzero(live & ~dominated).tolist()).difference(*named))
+    engine.split(own, named, part, np.flatnonzero(dominated).tolist())
+    return [(*part, (own, group)) for group in (*named, tuple(rest))]

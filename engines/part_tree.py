@@ -1,4 +1,4 @@
-"""The consumer's tree of a job's parts. Its leaves always partition the space."""
+"""The consumer's tree of a job's parts. Its leaves always partition the space, but for dominated states."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -13,13 +13,17 @@ from overmind.models.updates import Split, Update
 
 Value = TypeVar("Value")
 
-MAX_PARTS = 4096
+MAX_PARTS = 16384
 
 
 class PartTree:
-    """The first split of a leaf stands. So the tree depends on the order of proposals, but no answer does."""
+    """The first split of a leaf stands. So the tree depends on the order of proposals, but no answer does.
 
-    def __init__(self, live: Flags, state_start: Ints, splittable: Flags) -> None:
+    A split may leave out dominated states only if the job asks for `one_optimum`.
+    """
+
+    def __init__(self, live: Flags, state_start: Ints, splittable: Flags, *, one_optimum: bool = False) -> None:
+        self._one_optimum = one_optimum
         self._live, self._state_start, self._splittable = live, state_start, splittable
         self.children: dict[Part, tuple[Part, ...]] = {WHOLE: ()}
         """Of every part in the tree, parents first."""
@@ -38,10 +42,6 @@ class PartTree:
         for part, children in reversed(self.children.items()):
             values[part] = value_of(part, [values[child] for child in children])
         return values
-
-    def bounds(self, own_bound: Callable[[Part], float]) -> dict[Part, float]:
-        """For a maximum: a part's bound is the lesser of its own and the greatest of its children's."""
-        return self.fold(lambda part, below: min(own_bound(part), max(below)) if below else own_bound(part))
 
     def open_leaves(self, is_closed: Callable[[Part], bool]) -> list[Part]:
         """The leaves that are not closed and lie in no closed part."""
@@ -66,7 +66,9 @@ class PartTree:
             return ()
         live = restricted_to(part, self._live, self._state_start)
         states = set(np.flatnonzero(live[self._state_start[variable] : self._state_start[variable + 1]]).tolist())
-        named = [*chain(*split.groups)]
+        named = [*chain(*split.groups), *split.dominated]
+        if split.dominated and not self._one_optimum:
+            return ()
         if not (all(split.groups) and len(set(named)) == len(named) and set(named) < states):
             return ()
         groups = (*split.groups, states.difference(named))

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from overmind.engines.board import BoardUpdate
+from overmind.engines.board import POOL_SIZE
 from overmind.engines.contract import Engine, Library
 from overmind.engines.footprint import array_bytes
 from overmind.engines.problem import Problem
@@ -37,7 +37,7 @@ class Slice:
     job_slots: int = 1
     news: tuple[Updates, ...] = ()
     opening: tuple[Model, QuerySpec] | None = None  # with a job's first slice
-    retell: bool = False  # report the whole board, in case an earlier report was lost
+    retell: bool = False  # report all that is known of the part, in case an earlier report was lost
 
 
 @dataclass
@@ -138,13 +138,15 @@ class EnginePool:
         task, problem = order.task, self._problem(order.job, job)
         for updates in order.news:
             problem.merge(updates)
-        engine, fresh = instance.engine, instance.engine is None
-        if engine is None:
+        engine = instance.engine
+        if fresh := engine is None or task.part not in (engine.part, engine.kept or engine.part):
+            instance.steps = None  # the instance has gone on elsewhere since it was parked here
             engine = instance.engine = self._library[task.engine_name](problem.within(task.part), task)
             engine.make_room = lambda: self._make_room(order.job, job.memory)
+        assert engine is not None
         engine.set_parameters(task.parameters)
         engine.memory_limit, engine.slots, engine.waiting = task.memory, order.job_slots, False
-        engine.asked_to_divide = task.divide
+        engine.asked_to_divide, engine.part = task.divide, task.part
         steps = instance.steps = instance.steps or iter(engine.search())
         pace = job.paces.setdefault(task.engine, _Pace())
         work, seconds, finished, speed = 0.0, 0.0, False, pace.work / pace.seconds
@@ -154,11 +156,13 @@ class EnginePool:
             finished = step is None
             work += step or 0.0
             seconds = self._meter(time.perf_counter() - began, work)
-            if engine.has_first_answer:  # the next step could be a long one
+            if engine.has_first_answer or engine.has_unsent_splits:  # other slots are waiting for these
                 break
+        finished |= engine.has_proof
         news = problem.merge(engine.collect())
         if order.retell or finished:
-            news = [*problem.board_updates(), *(update for update in news if not isinstance(update, BoardUpdate))]
+            told = problem.board_updates(POOL_SIZE if order.retell else 1, [task.part]) + engine.splits
+            news = [*told, *(update for update in news if update not in told)]
         seconds = self._meter(time.perf_counter() - began, work)
         pace.work += work
         pace.seconds += work / speed if fresh else seconds  # a first slice also simplifies, which counts no work
@@ -167,6 +171,7 @@ class EnginePool:
             seconds=seconds,
             due_seconds=min(engine.due_work / speed, 1e30),
             memory=engine.memory,
+            kept=engine.kept,
             state="finished" if finished else "waiting" if engine.waiting else "running",
         )
 

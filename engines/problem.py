@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from overmind.engines.board import Board, BoardUpdate
+from overmind.engines.board import POOL_SIZE, Board, BoardUpdate
 from overmind.engines.greedy import choose_greedily
 from overmind.engines.reduction.core import Core, simplify
 from overmind.engines.reduction.shifting import Shifts
@@ -72,9 +72,9 @@ class Problem:
                     news.append(update)
         return news
 
-    def board_updates(self) -> list[Update]:
+    def board_updates(self, most_solutions: int = POOL_SIZE, parts: Iterable[Part] | None = None) -> list[Update]:
         with self.whole._merging:
-            return self.board.updates()
+            return self.board.updates(most_solutions, parts=parts)
 
     def latest(self, kind: type[News]) -> News | None:
         """The last update of a question's own type that an engine here made or heard of."""
@@ -105,6 +105,20 @@ class Problem:
         """The problem without the states that its evidence and zeros rule out. It keeps every possible solution."""
         return Core.of(self.graph).restricted(self.allowed)
 
+    @cached_property
+    def inherits(self) -> bool:
+        """Whether the whole's first core has all the states that the part leaves to its variables.
+
+        Whatever else that core lacks was then dropped in favour of a solution in the same part.
+        """
+        start, kept = self.query.encoding.state_start, self.whole.shared(_states_of_first_core)
+        return all(kept[start[variable] + state] for variable, states in dict(self.part).items() for state in states)
+
+    def dominated(self, variable: int) -> Flags:
+        """By state of a variable of the core: whether the best explanation can do without it, in every part."""
+        start, kept = self.query.encoding.state_start, self.whole.shared(_states_of_first_core)
+        return ~kept[start[variable] : start[variable + 1]] & self.inherits
+
     def core(self) -> Core:
         """The simplified problem. A smaller one replaces it when enough states have been excluded.
 
@@ -112,13 +126,14 @@ class Problem:
         favour of one that another part may drop.
         """
         with self._simplifying:
+            worth_rebuilding = _WORTH_REBUILDING if self._core else 0.0  # until an engine has it, nothing is lost
             if self._core is None:
                 self._core = self.shared(_first_core)
             excluded = self.board.excluded.get(self.part)
             if excluded is not None and excluded.states is not self._excluded_seen:
                 self._excluded_seen = excluded.states
                 live = ~excluded.states[self._core.origins]
-                if np.count_nonzero(~live) > _WORTH_REBUILDING * len(live):
+                if np.count_nonzero(~live) > worth_rebuilding * len(live):
                     # Hosts get here by different routes. Without dead-end elimination they all keep
                     # every optimum of the first core, so their exclusions can be pooled.
                     self._core = simplify(self._core, live, dead_ends=False)
@@ -135,15 +150,14 @@ class Problem:
 
 
 def _first_core(problem: Problem) -> Core:
-    """A part inherits the whole's core if it can, and so the whole's elimination order suits it.
-
-    It can if that core has all the possible states that the part leaves to its variables. Whatever else the core
-    lacks was then dropped in favour of a solution in the same part.
-    """
-    if problem.part:
-        whole, variables = problem.whole.shared(_first_core), [variable for variable, _ in problem.part]
-        possible = problem.whole.restricted
-        needed = possible.origins[np.isin(possible.variables, variables)[possible.owners]]
-        if np.isin(variables, whole.variables).all() and np.isin(needed[problem.allowed[needed]], whole.origins).all():
-            return whole.restricted(problem.allowed[whole.origins])
+    """A part inherits the whole's core if it can, and so the whole's elimination order suits it."""
+    if problem.part and problem.inherits:
+        whole = problem.whole.shared(_first_core)
+        return whole.restricted(problem.allowed[whole.origins])
     return simplify(Core.of(problem.graph), problem.allowed, dead_ends=True)
+
+
+def _states_of_first_core(problem: Problem) -> Flags:
+    kept = np.zeros(len(problem.allowed), np.bool_)
+    kept[problem.shared(_first_core).origins] = True
+    return kept

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 from overmind.engines.contract import Engine
@@ -23,7 +24,7 @@ class Standing(NamedTuple):
     demand: Mapping[str, Sequence[Part]]
     """The kinds of engine that can help, each with the parts that are open to its provers, hardest first.
 
-    The job is over when there are none.
+    A proof by the first kind ends the job. The job is over when there are none.
     """
     settled: bool = False
     """The answer is proved. What is still in demand only adds to it."""
@@ -40,6 +41,10 @@ class Standing(NamedTuple):
     """Engines get credit for raising these."""
     bound_measures: tuple[float, ...] = ()
     """Engines get credit for lowering these."""
+    engine_bounds: Mapping[str, float] = MappingProxyType({})
+    """The bound that each engine has reached by itself, from which its time to a proof is forecast."""
+    goal: float = -math.inf
+    """What such a bound must fall to."""
 
 
 class State(ABC):

@@ -6,7 +6,7 @@ from pydantic import Field, FiniteFloat
 
 from overmind.models.parts import WHOLE, Part
 from overmind.models.record import Record
-from overmind.models.updates import Name, Updates
+from overmind.models.updates import Name, Split, Updates
 
 
 class Task(Record):
@@ -15,8 +15,9 @@ class Task(Record):
     engine: Name
     """A label: the engine's name, and then perhaps `:parameter=value` or `#2`."""
     number: int = Field(0, ge=0)
-    """Tells the instances of one engine apart. An instance keeps its part for life."""
+    """Tells the instances of one engine apart."""
     part: Part = WHOLE
+    """It changes only to the piece that the instance has reported as `kept`."""
     divide: bool = False
     """Slots are idle, so the instance should propose a split of its part if that would help."""
     seed: int = Field(0, ge=0, lt=2**63)
@@ -39,4 +40,16 @@ class Report(Record):
     memory: int = Field(0, ge=0, lt=2**63)
     state: Literal["running", "waiting", "finished", "crashed"] = "running"
     """A waiting instance can do nothing until others find something. A finished one has nothing more to offer."""
+    kept: Part = WHOLE
+    """If its splits stand, the instance can go on with this piece of its part and lose nothing."""
     error: str = Field("", max_length=1000)
+
+    @property
+    def is_urgent(self) -> bool:
+        """Whether a slot may be idle until the consumer has answered it."""
+        return self.state != "running" or any(isinstance(update, Split) for update in self.updates)
+
+    def followed_by(self, later: "Report") -> "Report":
+        """One report of two slices of a task."""
+        updates = (*(update for update in self.updates if update not in later.updates), *later.updates)
+        return later.model_copy(update={"updates": updates, "seconds": self.seconds + later.seconds})

@@ -74,6 +74,9 @@ class Split(Update):
     variable: NonNegativeInt
     groups: tuple[tuple[NonNegativeInt, ...], ...] = Field(min_length=1)
     part: Part = WHOLE
+    dominated: tuple[NonNegativeInt, ...] = ()
+    """States that go to no piece, since a solution that uses one is no better than another that does not."""
+    source: Name = ""
 
 
 def _parsed(value: object) -> Update:

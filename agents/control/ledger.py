@@ -6,9 +6,10 @@ by their promise. Everything else fades with the job's age.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from overmind.agents.control.factors import Forecast
+from overmind.agents.control.outlook import Outlook
 from overmind.agents.control.settings import SETTINGS
 
 
@@ -24,6 +25,11 @@ class Account:
     lead: float = 0.0
     """A prior from 0 to 1 that it will lead in the job's opening."""
     due: float = 0.0
+    outlook: Outlook = field(default_factory=Outlook)
+    speed_up: float = 1.0
+    """How much sooner the job's slots would bring its proof than one."""
+    decisive: bool = True
+    """Its proof would end the job."""
     idle: bool = False
     """It has nothing to do for now."""
     started: bool = False
@@ -35,8 +41,6 @@ class Account:
     raises: float = 0.0
     reports: float = 0.0
     helpful: float = 0.0
-    closing: float = 0.0
-    """The sum of its falls of the bound, each as a share of the gap at the time. It fades more slowly."""
 
 
 class Ledger:
@@ -48,14 +52,14 @@ class Ledger:
         """After a forecast: each prover's chance of being the one that ends the job."""
         self.stall = self.reach = 0.0
         """After a forecast, from 0 to 1: how long the answer has stood, and how near a proof seems."""
-        self._age = self._raised_at = self._committed_until = 0.0
-        self._gap = self._time_left = math.inf
+        self.goal = -math.inf
+        """What a prover's bound must fall to."""
+        self._age = self._raised_at = 0.0
 
-    def enter(self, engine: str, age: float, spent: float, raised: float, lowered: float, closed: float = 0.0) -> None:
-        """Record a report: how far it raised the answer and lowered the bound, and the share of parts it closed."""
+    def enter(self, engine: str, age: float, spent: float, raised: float, lowered: float) -> None:
+        """Record a report: how far it raised the answer and lowered the bound."""
         self._fade(age)
         account = self.accounts[engine]
-        account.closing += max(closed, min(1.0, lowered / self._gap))
         self._raised_at = age if raised else self._raised_at
         account.started = True
         account.spent += spent
@@ -64,15 +68,7 @@ class Ledger:
         account.lowered += lowered
         account.raises += raised > 0
         account.reports += 1
-        account.helpful += raised > 0 or lowered > 0 or closed > 0
-
-    def commit(self, age: float) -> None:
-        """A part has been split."""
-        self._committed_until = SETTINGS.commitment * age
-
-    def _is_due(self, engine: str) -> bool:
-        """Whether, at the last forecast, the engine foresaw a proof by the deadline."""
-        return bool(self.accounts[engine].due_worth) and 0 < self.accounts[engine].due <= self._time_left
+        account.helpful += raised > 0 or lowered > 0
 
     def pace(self, age: float) -> float:
         """How fast the gap has lately been closing from both sides."""
@@ -85,10 +81,9 @@ class Ledger:
         accounts = self.accounts.values()
         raised = sum(one.raised for one in accounts)
         freshness = min(1.0, SETTINGS.lasting_credit + sum(one.raises for one in accounts))
-        self._gap, self._time_left = gap, time_left
-        self._judge_proof(age)
+        self._judge_proof(age, time_left)
         proof_credit = SETTINGS.stall_credit * self.reach * max(self.stall, SETTINGS.early_proof)
-        proof_credit += SETTINGS.waiting_credit * (slots > 1) * (1.0 if age < SETTINGS.proof_trial else self.reach)
+        proof_credit += SETTINGS.waiting_credit * (slots > 1) * (1.0 if age < SETTINGS.proof_trial else self.reach**2)
         opening = age < self.opening or not any(one.started for one in accounts)
         forecasts = {}
         for engine, account in self.accounts.items():
@@ -118,27 +113,39 @@ class Ledger:
             )
         return forecasts
 
-    def _judge_proof(self, age: float) -> None:
+    def _judge_proof(self, age: float, time_left: float) -> None:
         """Bounds fall in leaps, and a prover that is behind may leap next. So each keeps a share by its promise."""
-        provers = {engine: one for engine, one in self.accounts.items() if one.proof_promise and not one.idle}
-        closing = sum(one.closing for one in self.accounts.values())
+        provers = {
+            name: one for name, one in self.accounts.items() if one.proof_promise and one.decisive and not one.idle
+        }
+        waits = {engine: wait for engine, one in provers.items() if (wait := self._wait_for_proof(one)) is not None}
+        soonest = min(waits.values(), default=math.inf)
         weights = {
-            engine: one.proof_promise * (1 + SETTINGS.closing_weight * one.closing / (closing or 1))
-            + SETTINGS.due_weight * one.due_worth * age / max(one.due, SETTINGS.soonest) * self._is_due(engine)
+            engine: one.proof_promise
+            * (SETTINGS.outsider + ((soonest / waits[engine]) ** SETTINGS.confidence if engine in waits else 1))
             for engine, one in provers.items()
         }
-        total = sum(weight**2 for weight in weights.values())
-        self.proof_shares = {engine: float(weight**2 / total) for engine, weight in weights.items() if weight}
+        total = sum(weights.values())
+        self.proof_shares = {engine: weight / total for engine, weight in weights.items()}
         self.stall = 1 - self._raised_at / age if age else 0.0
-        self.reach = min(1.0, closing / SETTINGS.proof_pace) ** 4
-        if age < self._committed_until or any(map(self._is_due, provers)):
-            self.reach = 1.0
+        self.reach = (
+            min(1.0, SETTINGS.overestimate * max(0.0, time_left) / soonest) ** 0.5 if waits else float(bool(provers))
+        )
+
+    def _wait_for_proof(self, account: Account) -> float | None:
+        """By the engine's own word or by the fall of its bound, whichever is sooner. None while it is on trial."""
+        waits = [account.due] if account.due_worth and account.due else []
+        if (extrapolated := account.outlook.seconds_to(self.goal, account.lifetime)) is not None:
+            waits.append(extrapolated / account.speed_up)
+        if not waits and account.lifetime < SETTINGS.trial_starts * account.start_time:
+            return None
+        return max(SETTINGS.soonest, min(waits, default=SETTINGS.untried * account.lifetime / account.speed_up))
 
     def _fade(self, age: float) -> None:
         if age <= self._age:
             return
         ratio, self._age = (self._age + SETTINGS.youngest) / (age + SETTINGS.youngest), age
-        kept, slowly_kept = ratio**SETTINGS.fading, ratio**SETTINGS.slow_fading
+        kept = ratio**SETTINGS.fading
         for account in self.accounts.values():
             account.spent *= kept
             account.raised *= kept
@@ -146,7 +153,6 @@ class Ledger:
             account.raises *= kept
             account.reports *= kept
             account.helpful *= kept
-            account.closing *= slowly_kept
 
 
 def _prior_credit(account: Account) -> float:
@@ -159,4 +165,4 @@ def _due_gain(account: Account, interval: float, time_left: float) -> float:
     if not 0 < account.due <= time_left:
         return 0.0
     wait = 0.0 if time_left < SETTINGS.last_chance * account.due else account.due
-    return account.due_worth * SETTINGS.proof_credit * interval / (interval + wait)
+    return account.decisive * account.due_worth * SETTINGS.proof_credit * interval / (interval + wait)

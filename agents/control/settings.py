@@ -27,10 +27,14 @@ class Settings:
     """For a proof that is due at a known time. It ends the job, so it outweighs steady progress."""
     last_chance: float = 3.0
     """With less time left than this many times its due time, a proof must start now or never."""
-    slow_fading: float = 0.5
-    """A bound's leaps come at ever greater ages, so one at a sixteenth of the job's age still counts a quarter."""
-    proof_pace: float = 0.5
-    """A bound that has lately fallen by this share of the gap may yet close it, so a proof is in reach."""
+    span: float = 16.0
+    """A bound's fall is measured since its engine had run for this share of its time, since bounds fall in leaps."""
+    least_span: float = 3.0
+    """It tells nothing until the engine has run this many times as long as it took to its first bound."""
+    untried: float = 100.0
+    """Until then, a proof is expected after this many times the engine's time so far."""
+    overestimate: float = 20.0
+    """A proof is in reach if it is forecast within this many times the time left, since falls quicken near the end."""
     stall_credit: float = 3.0
     """For the provers together, once the answer has stalled and a proof is in reach. It leaves others a tenth."""
     waiting_credit: float = 12.0
@@ -39,20 +43,20 @@ class Settings:
     """Before this age the bound has had no time to show its pace, so there a proof counts as in reach."""
     early_proof: float = 0.3
     """The share of `stall_credit` that provers get while the answer still rises, since they find answers too."""
-    closing_weight: float = 0.7
-    """What a prover adds to its promise by making all of the bound's progress, as a multiple of that promise."""
-    due_weight: float = 0.5
-    """A proof that is due within the job's age weighs as much as a prover of this promise."""
+    confidence: float = 0.75
+    """A prover's share goes by this power of its speed against the quickest. At 1, one wrong forecast costs more."""
+    outsider: float = 0.05
+    """The share that a prover with no prospect keeps, against the quickest."""
     dividing_stall: float = 0.3
     """A proof is split over slots only once the answer has stood for this share of the job's age."""
-    dividing_slots: float = 1.8
+    dividing_slots: float = 1.4
     """A split repeats work, so it pays only for a prover whose share is at least this many slots."""
+    spare_parts: float = 0.25
+    """Parts that should be waiting, for each slot, so that one that closes its part need not wait for a split."""
     split_efficiency: float = 0.4
     """The share of its slots' speed that a proof should gain from being split."""
     least_part: float = 0.4
     """A part is split only after this share of the job's age, over the root of the slots. Its pieces start afresh."""
-    commitment: float = 6.0
-    """A split proof shows its progress only as parts close, so it stays in reach to this multiple of the job's age."""
     racing: float = 2.5
     """An instance whose part is split may be near its end, so it runs on to this multiple of its time by then."""
     opening_credit: float = 1000.0

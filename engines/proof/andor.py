@@ -7,7 +7,6 @@ loss is cached under the states of the ancestors that it touches, its context.
 """
 
 import math
-from collections.abc import Generator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +16,11 @@ from overmind.engines.compiler import inner, kernel
 from overmind.engines.contract import STEP_WORK, Prior
 from overmind.engines.elimination.execute import add_row
 from overmind.engines.elimination.plan import END, FIRST, MESSAGE, STEP_FIELDS, TARGET, Plan
+from overmind.engines.proof.deepening import Deepening
 from overmind.engines.proof.minibucket import Minibucket, Relaxation
-from overmind.engines.proof.prover import Deepening
 from overmind.engines.reduction.core import Core
 from overmind.engines.scalars import new_scalars, record_dtype
+from overmind.engines.steps import Steps
 from overmind.engines.tables import TOLERANCE, filled
 from overmind.engines.traits import Traits
 from overmind.models.graph import Flags, Floats, Ints, starts_of
@@ -107,16 +107,16 @@ class AndOr(Minibucket):
     def table_memory(self) -> float:
         return _TABLE_SHARE * self.memory_limit
 
-    def exploit(self, core: Core, relaxation: Relaxation, allowance: float) -> Generator[float, None, bool]:
+    def exploit(self, core: Core, relaxation: Relaxation, allowance: float) -> Steps[float | None]:
         plan, arena, bound = relaxation
         if bound <= self.best_score() + TOLERANCE:
-            return True
+            return None
         tree, frames = elimination_tree(plan), _new_frames(plan)
         slots = min(_CACHE_SHARE * self.memory_limit / _CACHE_ENTRY.itemsize, allowance / 2000, 2.0**24)
         slots = 1 << int(np.log2(max(slots, 2)))
         cache = np.zeros(slots, _CACHE_ENTRY)
         self.hold(arena.nbytes + slots * _CACHE_ENTRY.itemsize)
-        deepening, progress = Deepening(bound - self.best_score()), frames.progress
+        deepening, progress, loss = Deepening(bound - self.best_score()), frames.progress, 0.0
         while True:
             gap, work_before = bound - self.best_score() - TOLERANCE, progress.work
             budget = gap if gap < 1.2 * deepening.budget else deepening.budget
@@ -124,19 +124,19 @@ class AndOr(Minibucket):
             while progress.action != _DONE:
                 yield explore(plan, arena, tree, frames, cache)
                 if progress.work > allowance or self.outdated(core):
-                    return False
+                    return bound - loss
             loss = float(progress.loss)
             self.prove(bound - loss)
             if progress.exact:
                 break
             if budget == gap or loss == np.inf:
-                return True
+                return None
             deepening.deepen(loss, progress.work - work_before)
         progress.unrecovered = core.count
         while progress.unrecovered > 0:
             yield recover(plan, arena, tree, frames, cache, loss + TOLERANCE)
         self.offer(frames.state[plan.rank_of], core)
-        return True
+        return None
 
 
 def _new_frames(plan: Plan) -> _Frames:

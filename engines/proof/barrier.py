@@ -6,13 +6,13 @@ import numpy as np
 
 from overmind.engines.contract import Prior
 from overmind.engines.planning import affordable_elimination
-from overmind.engines.proof.prover import Prover
+from overmind.engines.proof.prover import SlicingProver
 from overmind.engines.reduction.core import Core
 from overmind.engines.tables import score
 from overmind.engines.traits import Traits
 
 
-class Barrier(Prover):
+class Barrier(SlicingProver):
     """It plans first, and computes only if the plan fits its memory and the time left."""
 
     name = "barrier"

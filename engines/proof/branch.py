@@ -1,337 +1,153 @@
-"""Depth-first branch and bound that shifts costs at every node.
+"""Depth-first branch and bound: dives for solutions, passes that prove ever lower bounds, and a last that proves."""
 
-Shifting both bounds the node and propagates zeros. The search branches where the variables' best
-states conflict, preferring variables that have caused failures (Boussemart et al. 2004).
-"""
-
-from collections.abc import Generator, Iterable, Iterator
-from functools import cached_property
-from typing import NamedTuple
+import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from overmind.engines.compiler import inner
-from overmind.engines.contract import STEP_WORK, Prior
-from overmind.engines.proof.prover import Deepening, Prover
+from overmind.engines.contract import Prior
+from overmind.engines.dividing import new_pieces, split_part
+from overmind.engines.problem import Problem
+from overmind.engines.proof.deepening import Deepening
+from overmind.engines.proof.descent import EXHAUSTED, FOUND, TRAIL_FULL, Search, dead_at, descend, new_search
+from overmind.engines.proof.prover import Prover
 from overmind.engines.reduction.core import Core
-from overmind.engines.reduction.shifting import Dual, Shifts, shift_table
-from overmind.engines.scalars import new_scalars
+from overmind.engines.reduction.shifting import Shifts
 from overmind.engines.steps import Steps
-from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, Links, entry_at, score
+from overmind.engines.tables import IMPOSSIBLE, TOLERANCE
 from overmind.engines.traits import Traits
-from overmind.models.graph import FactorGraph, Flags, Floats, Ints
+from overmind.models.graph import Floats
+from overmind.models.parts import MAX_DEPTH
 
-_NEGLIGIBLE = 1e-9
-_DIVING_SHARE = 0.15  # of the work allowed to a complete pass
-_FAILURE_WEIGHT = 3.0  # against one table of the variable
-_WORTH_PROPAGATING = 0.1  # a change to a unary value, as a share of the node's slack
-_WORTH_A_ROUND = 0.05  # a drop of the bound, likewise
-_UNEVENNESS = 4.0  # a runner-up that is behind by a quarter of the gap makes a part that closes at once
-_MOST_MARGIN = 2.0  # the slack assumed where there is no solution to measure against
-
-_RUNNING, _FOUND, _EXHAUSTED, _TRAIL_FULL = range(4)
-
-
-class _Progress:
-    """Where a search stands between two calls of `descend`."""
-
-    depth: int
-    trail_end: int
-    epoch: int  # rises with every decision, so that a cell goes on the trail once for each
-    queue_end: int
-    last_conflict: int  # the variable whose choice failed last, which is branched on first; or -1
-    status: int
-    work: float
-
-
-class _Search(NamedTuple):
-    """Level d of the stack has tried `state[d]` for `variable[d]`; the other states are still to come."""
-
-    variable: Ints
-    state: Ints
-    trail_mark: Ints  # where the trail ended before each level's choice
-    bounds: Floats  # before each level's choice; `bounds[depth]` is the present node's
-    trail_place: Ints  # the cells of the dual to restore on backtracking
-    trail_value: Floats
-    saved_at: Ints  # by variable, then by factor: the epoch in which its cells went on the trail
-    queue: Ints  # a circular buffer of the factors to update
-    queued: Flags
-    before: Floats  # each state's unary value when its variable's tables were last queued
-    failures: Floats  # by variable
-    conflicts: Flags  # by variable: whether one of its tables loses value under `solution`
-    solution: Ints  # each variable's best state at this node
-    guide: Ints  # each variable's preferred state among equals
-    progress: _Progress
+_DIVING_SHARE = 0.08  # of the work allowed to a complete pass
+_PATIENCE = 8.0  # a pass starts again once it has taken this many times its expected work
+_LEAP = 25.0  # the last pass starts once it should take at most this many times the one before
+_OVERRUN = 3.0
+_OVERESTIMATE = 3.0  # forecasts run high, since work grows ever less with the budget
 
 
 class Branch(Prover):
-    """It alternates dives for better solutions with complete passes that prove ever lower bounds."""
+    """Asked to divide, it hands over the untried states at the top of its stack, and goes on below them."""
 
     name = "branch"
+    divides = foresees = True
+    _deepening: Deepening | None = None
+    _top = math.inf  # the bound from which the deepening's budgets count
+    _trail_length = 0
+    _ended = False
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
         promise = 0.3 if traits.variables < 3000 or traits.zero_share > 0.1 else 0.05
         return Prior(promise, start_work=8.0 * traits.entries + 200.0 * traits.links, memory=8 * traits.size)
 
-    def dividing_variables(self, core: Core) -> Steps[Iterable[int]]:
-        """Those that have caused most failures, unless the bound tells their states apart: one part would be all."""
-        yield 100.0 * len(core.origins)
-        weights, shifts = np.diff(core.links.start) + self._weights[core.variables], self.problem.shifts
-        if shifts is not None and shifts.core is core and IMPOSSIBLE < self.best_score() < shifts.bound:
-            order = np.lexsort((-shifts.unaries, core.owners))
-            first, second = (shifts.unaries[order[core.links.state_start[:-1] + place]] for place in (0, 1))
-            weights *= np.maximum(1e-9, 1 - _UNEVENNESS * (first - second) / (shifts.bound - self.best_score()))
-        return map(int, np.argsort(-weights / np.log2(core.graph.sizes)))
-
-    @cached_property
-    def _weights(self) -> Floats:
-        """The failures of each of the model's variables, which outlast a core."""
-        return np.ones(len(self.problem.graph.sizes))
-
     def search_core(self, core: Core) -> Iterator[float]:
-        self._failures = self._weights[core.variables]
-        self._trail_length, self._out_of_memory = 0, False
-        deepening, allowance = None, 0.0
-        while not self.outdated(core):
+        allowance = 0.0
+        while not self.outdated(core) and not self._ended:
             shifts = yield from self.tighten(core)
             if shifts.bound <= self.best_score() + TOLERANCE or self.outdated(core):
                 return
-            allowance = max(allowance, 50 * shifts.round_work)
-            if (yield from self._pass(shifts.copy(), IMPOSSIBLE, allowance * _DIVING_SHARE)) is not None:
-                return
-            gap = shifts.bound - self.best_score()
-            if deepening is None or deepening.budget > 2 * gap:
-                deepening, top = Deepening(gap), shifts.bound
-            target = top - deepening.budget
-            work = None if gap == np.inf else (yield from self._pass(shifts, target, allowance))
-            if work is None:
+            allowance = max(allowance, 100 * shifts.round_work)
+            if self.best_score() > IMPOSSIBLE and (self.part or self._worth_dividing()):
+                yield from self._pass(shifts, IMPOSSIBLE, math.inf)
+                continue
+            yield from self._pass(shifts.copy(), IMPOSSIBLE, _DIVING_SHARE * allowance)
+            if self.best_score() == IMPOSSIBLE:
                 allowance *= 2
-            elif target <= self.best_score() + TOLERANCE or self._out_of_memory:
-                return
-            else:
-                deepening.deepen(0.0, work)
-                allowance = max(allowance, 4 * work)
+            elif not self._ended:
+                allowance = yield from self._deepen(shifts, allowance)
 
-    def _pass(self, shifts: Shifts, target: float, allowance: float) -> Generator[float, None, float | None]:
-        """Look for solutions that reach `target`. Returns the work, or None if the allowance ran out first."""
-        core, guide = shifts.core, self.incumbent(shifts.core)
-        search = _new_search(shifts, self._failures, guide, self._trail_length)
-        while search.progress.work < allowance and not self.outdated(core):
+    def _deepen(self, shifts: Shifts, allowance: float) -> Steps[float]:
+        """Run the next pass. Returns the allowance for the one after it."""
+        gap = shifts.bound - self.best_score()
+        if self._deepening is None or self._deepening.budget > 2 * (self._top - self.best_score()):
+            self._deepening, self._top = Deepening(gap), shifts.bound
+        deepening, target = self._deepening, self._top - self._deepening.budget
+        if (forecast := self._forecast()) < _LEAP * deepening.last_work:
+            target, allowance = IMPOSSIBLE, max(allowance, _PATIENCE * forecast)
+        if (work := (yield from self._pass(shifts, target, allowance))) is None:
+            return 3 * allowance
+        deepening.deepen(0.0, work)
+        return max(allowance, _PATIENCE * work)
+
+    def _forecast(self) -> float:
+        """The work of a last pass."""
+        return self._deepening.forecast(self._top - self.best_score()) if self._deepening else math.inf
+
+    def _worth_dividing(self) -> bool:
+        """Its pieces lower no bound until they close, so it divides only a proof that should end in time."""
+        return self.asked_to_divide and self._forecast() < _OVERESTIMATE * self.work_left * self.slots
+
+    def _pass(self, shifts: Shifts, target: float, allowance: float) -> Steps[float | None]:
+        """Look for solutions that reach `target`. Returns the work, or None if the pass was given up."""
+        core, weights = shifts.core, self.problem.whole.shared(_failure_weights)
+        search = new_search(shifts, weights[core.variables], self.incumbent(core), self._trail_length)
+        progress, path = search.progress, list[tuple[int, int]]()
+        while path or (progress.work < allowance and not self.outdated(core)):
+            if allowance < math.inf and self._worth_dividing():
+                if target > IMPOSSIBLE:
+                    break
+                allowance = math.inf
+            if self.part == self.kept and progress.pinned < len(path):
+                if _path(search, len(path)) != path:  # it has left the piece behind
+                    return self._exhausted(IMPOSSIBLE, progress.work)
+                progress.pinned = len(path)
+            elif self.asked_to_divide and allowance == math.inf and progress.pinned == len(path):
+                path = self._hand_over(shifts, search)
             self.hold(16 * len(search.trail_place) + 4 * shifts.dual.cells.nbytes)
-            better = self.best_score() + TOLERANCE
-            yield descend(core.graph, core.links, shifts.dual, search, max(target, better))
-            status, self._weights[core.variables] = search.progress.status, self._failures
-            if status == _FOUND:
+            yield descend(core.graph, core.links, shifts.dual, search, max(target, self.best_score() + TOLERANCE))
+            weights[core.variables] = search.failures
+            self._foresee(progress.work, is_last=target == IMPOSSIBLE)
+            if progress.status == FOUND:
                 self.offer(search.solution, core)
                 search.guide[:] = search.solution
-            elif status == _EXHAUSTED:
-                self.prove(max(target, self.best_score()))
-                return float(search.progress.work)
-            elif status == _TRAIL_FULL:
+            elif progress.status == EXHAUSTED:
+                return self._exhausted(target, progress.work)
+            elif progress.status == TRAIL_FULL:
                 self._trail_length = length = 2 * len(search.trail_place)
                 if 24 * length > self.memory_limit:
-                    self._out_of_memory = True
-                    return float(search.progress.work)
+                    self._ended = True
+                    break
                 search = search._replace(
                     trail_place=np.resize(search.trail_place, length),
                     trail_value=np.resize(search.trail_value, length),
                 )
         return None
 
+    def _exhausted(self, target: float, work: float) -> float:
+        self.prove(max(target, self.best_score()))
+        self._ended = target <= self.best_score() + TOLERANCE
+        return float(work)
 
-def _new_search(shifts: Shifts, failures: Floats, guide: Ints | None, trail_length: int) -> _Search:
-    count, factors = shifts.core.count, len(shifts.core.graph.scope_start) - 1
-    trail_length = max(trail_length, 4 * len(shifts.dual.cells))
-    variable, state, trail_mark = np.zeros((3, count + 1), np.int64)
-    return _Search(
-        *(variable, state, trail_mark),
-        bounds=np.full(count + 2, shifts.bound),
-        trail_place=np.empty(trail_length, np.int64),
-        trail_value=np.empty(trail_length),
-        saved_at=np.zeros(count + factors, np.int64),
-        queue=np.zeros(factors + 1, np.int64),
-        queued=np.zeros(factors, np.bool_),
-        before=shifts.unaries.copy(),
-        failures=failures,
-        conflicts=np.zeros(count, np.bool_),
-        solution=np.zeros(count, np.int64),
-        guide=np.zeros(count, np.int64) if guide is None else guide,
-        progress=new_scalars(_Progress, last_conflict=-1, status=_RUNNING),
-    )
-
-
-@inner
-def descend(graph: FactorGraph, links: Links, dual: Dual, search: _Search, floor: float) -> float:
-    """Search on for a solution that scores at least `floor`, for about one step's work."""
-    progress, work_before = search.progress, search.progress.work
-    progress.status = _RUNNING
-    while progress.status == _RUNNING and search.progress.work < work_before + STEP_WORK:
-        depth = progress.depth
-        if progress.trail_end + len(dual.cells) > len(search.trail_place):
-            progress.status = _TRAIL_FULL
-            break
-        variable = -1
-        if search.bounds[depth] > IMPOSSIBLE and search.bounds[depth] >= floor:
-            variable = _choose(graph, links, dual, search)
-            if variable < 0:
-                value = score(graph, search.solution)
-                if value > IMPOSSIBLE and value >= floor:
-                    progress.status = _FOUND
-                    search.bounds[depth] = IMPOSSIBLE
-                    break
-        take = variable >= 0
-        if take:
-            search.variable[depth], search.state[depth] = variable, search.solution[variable]
-            search.trail_mark[depth], search.bounds[depth + 1] = progress.trail_end, search.bounds[depth]
-            progress.depth = depth + 1
-        elif depth == 0:
-            progress.status = _EXHAUSTED
-            break
+    def _foresee(self, work: float, *, is_last: bool) -> None:
+        """A last pass that has overrun its forecast, or has none, should take a few times as long again."""
+        forecast = self._forecast()
+        if forecast == math.inf:
+            self.due_work = work if self.part else 0.0
         else:
-            depth = progress.depth = depth - 1
-            for place in range(progress.trail_end - 1, search.trail_mark[depth] - 1, -1):
-                cell = search.trail_place[place]
-                dual.cells[cell] = search.trail_value[place]
-                if cell < dual.maximum_start:
-                    search.before[cell] = search.trail_value[place]
-            progress.trail_end = search.trail_mark[depth]
-        progress.epoch += 1
-        _decide(graph, links, dual, search, depth, take, floor)
-        if take and search.bounds[depth + 1] == IMPOSSIBLE:
-            progress.last_conflict = variable
-        elif take and progress.last_conflict == variable:
-            progress.last_conflict = -1
-    return float(search.progress.work - work_before)
+            self.due_work = max(forecast - work, _OVERRUN * work) if is_last else forecast
+
+    def _hand_over(self, shifts: Shifts, search: Search) -> list[tuple[int, int]]:
+        """Propose a piece for the other states of each of the first open levels. Returns the path to the rest."""
+        core, base, part = shifts.core, search.progress.pinned, self.part
+        wanted = min(new_pieces(self.slots), MAX_DEPTH - len(part)) if self.problem.inherits else 0
+        end = base + min(wanted, (search.progress.depth - base) // 2)
+        for level in range(base, end):
+            taken = [search.state[level : level + 1]]
+            part, others = split_part(self, core, part, search.variable[level], taken, one_optimum=True)
+            self.describe(others, core, search.bounds[level], dead_at(shifts, search, level))
+        if end > base:
+            self.describe(part, core, search.bounds[end], dead_at(shifts, search, end))
+            self.kept = part
+        return _path(search, end)
 
 
-@inner
-def _decide(
-    graph: FactorGraph, links: Links, dual: Dual, search: _Search, level: int, take: bool, floor: float
-) -> None:
-    """Take or refuse a level's state, and bring the present node's bound up to date."""
-    variable, depth = search.variable[level], search.progress.depth
-    _save_variable(links, dual, search, variable)
-    unaries, top = dual.cells[links.state_start[variable] : links.state_start[variable + 1]], IMPOSSIBLE
-    for state in range(len(unaries)):
-        if (state == search.state[level]) != take:
-            unaries[state] = IMPOSSIBLE
-        top = max(top, unaries[state])
-    bound = search.bounds[depth] + top - dual.cells[dual.maximum_start + variable]
-    dual.cells[dual.maximum_start + variable] = top
-    if bound == IMPOSSIBLE or bound < floor:
-        search.bounds[depth] = IMPOSSIBLE
-    else:
-        search.bounds[depth] = _propagate(graph, links, dual, search, variable, bound, floor)
+def _path(search: Search, levels: int) -> list[tuple[int, int]]:
+    """The choices of the first levels that are on the stack."""
+    levels = min(levels, search.progress.depth)
+    return list(zip(search.variable[:levels].tolist(), search.state[:levels].tolist(), strict=True))
 
 
-@inner
-def _propagate(
-    graph: FactorGraph, links: Links, dual: Dual, search: _Search, changed: int, bound: float, floor: float
-) -> float:
-    """Shift the tables around changed variables, in rounds, while states die or the bound falls."""
-    queue, progress = search.queue, search.progress
-    front = progress.queue_end = 0
-    _enqueue_tables(links, dual, search, changed, -1, 0.0)
-    round_end, round_bound, deaths, idle_rounds = progress.queue_end, bound, False, 0
-    while front != progress.queue_end:
-        factor = queue[front]
-        front = (front + 1) % len(queue)
-        search.queued[factor] = False
-        if bound == IMPOSSIBLE or idle_rounds == 2:
-            continue
-        first, end = graph.scope_start[factor], graph.scope_start[factor + 1]
-        if search.saved_at[len(graph.sizes) + factor] != progress.epoch:
-            search.saved_at[len(graph.sizes) + factor] = progress.epoch
-            _save(dual, search, dual.shift_start[first], dual.shift_start[end])
-            _save(dual, search, dual.settled_start + factor, dual.settled_start + factor + 1)
-        for variable in graph.scope[first:end]:
-            _save_variable(links, dual, search, variable)
-        bound = shift_table(graph, links, dual, factor, bound, floor)
-        search.progress.work += graph.table_start[factor + 1] - graph.table_start[factor]
-        search.progress.work += 15 * (dual.shift_start[end] - dual.shift_start[first])
-        slack = bound - floor if floor > IMPOSSIBLE else _MOST_MARGIN
-        for variable in graph.scope[first:end]:
-            if bound == IMPOSSIBLE:
-                search.failures[variable] += _FAILURE_WEIGHT
-            else:
-                deaths |= _enqueue_tables(links, dual, search, variable, factor, _WORTH_PROPAGATING * slack)
-        if front == round_end:
-            idle = not deaths and round_bound - bound <= _WORTH_A_ROUND * slack
-            idle_rounds = idle_rounds + 1 if idle else 0
-            round_end, round_bound, deaths = progress.queue_end, bound, False
-    return bound
-
-
-@inner
-def _enqueue_tables(links: Links, dual: Dual, search: _Search, variable: int, source: int, threshold: float) -> bool:
-    """Queue a variable's other tables if it has changed enough. Returns whether one of its states died."""
-    first, end = links.state_start[variable], links.state_start[variable + 1]
-    died, least, greatest, settled = False, np.inf, -np.inf, dual.cells[dual.settled_start :]
-    for state in range(first, end):
-        if dual.cells[state] > IMPOSSIBLE:
-            change = dual.cells[state] - search.before[state]
-            least, greatest = min(least, change), max(greatest, change)
-        else:
-            died |= search.before[state] > IMPOSSIBLE
-    if died or greatest - least > threshold + _NEGLIGIBLE:
-        for state in range(first, end):
-            search.before[state] = dual.cells[state]
-        for factor in links.factor[links.start[variable] : links.start[variable + 1]]:
-            if factor != source and not search.queued[factor] and not settled[factor]:
-                search.queued[factor] = True
-                search.queue[search.progress.queue_end] = factor
-                search.progress.queue_end = (search.progress.queue_end + 1) % len(search.queue)
-        search.progress.work += links.start[variable + 1] - links.start[variable]
-    return died
-
-
-@inner
-def _save_variable(links: Links, dual: Dual, search: _Search, variable: int) -> None:
-    if search.saved_at[variable] != search.progress.epoch:
-        search.saved_at[variable] = search.progress.epoch
-        _save(dual, search, links.state_start[variable], links.state_start[variable + 1])
-        _save(dual, search, dual.maximum_start + variable, dual.maximum_start + variable + 1)
-
-
-@inner
-def _save(dual: Dual, search: _Search, first: int, end: int) -> None:
-    place = search.progress.trail_end
-    for cell in range(first, end):
-        search.trail_place[place], search.trail_value[place] = cell, dual.cells[cell]
-        place += 1
-    search.progress.trail_end = place
-
-
-@inner
-def _choose(graph: FactorGraph, links: Links, dual: Dual, search: _Search) -> int:
-    """Return the variable to branch on, or -1 if the best states together reach the node's bound or are forced."""
-    cells, solution, conflicts = dual.cells, search.solution, search.conflicts
-    for variable in range(len(graph.sizes)):
-        unaries, best = cells[links.state_start[variable] :], search.guide[variable]
-        for state in range(graph.sizes[variable]):
-            if unaries[state] > unaries[best] + _NEGLIGIBLE:
-                best = state
-        solution[variable], conflicts[variable] = best, False
-    for factor in range(1, len(graph.scope_start) - 1):
-        if cells[dual.settled_start + factor]:
-            continue
-        remainder = graph.values[entry_at(graph, factor, solution)]
-        for position in range(graph.scope_start[factor], graph.scope_start[factor + 1]):
-            remainder += cells[dual.shift_start[position] + solution[graph.scope[position]]]
-        if remainder < -_NEGLIGIBLE:
-            for variable in graph.scope[graph.scope_start[factor] : graph.scope_start[factor + 1]]:
-                conflicts[variable] = True
-    search.progress.work += 4 * len(graph.scope) + 2 * dual.maximum_start
-    chosen, highest = -1, 0.0
-    for variable in range(len(graph.sizes)):
-        if conflicts[variable] or variable == search.progress.last_conflict:
-            live = 0
-            for unary in cells[links.state_start[variable] : links.state_start[variable + 1]]:
-                live += unary > IMPOSSIBLE
-            if live > 1 and variable == search.progress.last_conflict:
-                return variable
-            urgency = (search.failures[variable] + links.start[variable + 1] - links.start[variable]) / live
-            if live > 1 and urgency > highest:
-                chosen, highest = variable, urgency
-    return chosen
+def _failure_weights(problem: Problem) -> Floats:
+    """For each of the model's variables. They outlast a core, and serve every part."""
+    return np.ones(len(problem.graph.sizes))

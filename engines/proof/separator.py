@@ -16,7 +16,7 @@ from overmind.engines.compiler import inner
 from overmind.engines.contract import STEP_WORK, Prior
 from overmind.engines.elimination.elimination import Elimination
 from overmind.engines.local.metropolis import mark_independent
-from overmind.engines.proof.prover import Prover
+from overmind.engines.proof.prover import SlicingProver
 from overmind.engines.reduction.core import Core
 from overmind.engines.scalars import new_scalars
 from overmind.engines.steps import Steps, at_once
@@ -50,7 +50,7 @@ class _Search(NamedTuple):
     position: _Position
 
 
-class Separator(Prover):
+class Separator(SlicingProver):
     name = "separator"
     foresees = True
 

@@ -97,7 +97,7 @@ class _PretendingProducer(Producer):
         self._now = now
         if self._slice is not None and now >= self._slice[0]:
             (_, done), self._slice = self._slice, None
-            self._report(done)
+            self._take_report(done, now)
         super().on_tick(now)
         if self._slice is not None:
             self.wake(self._slice[0])

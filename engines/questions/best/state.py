@@ -9,6 +9,7 @@ from overmind.engines.board import Board, Elite
 from overmind.engines.direct import QUICK_WORK
 from overmind.engines.local.crossover import cross
 from overmind.engines.model_cache import ModelCache
+from overmind.engines.part_bounds import PartBounds
 from overmind.engines.part_tree import PartTree
 from overmind.engines.question import Standing, State
 from overmind.engines.steps import Steps
@@ -17,7 +18,7 @@ from overmind.models.compiled import MAXIMISE, CompiledQuery, with_semantics
 from overmind.models.graph import Ints
 from overmind.models.knowledge.derivation import active_rules, needed_variables, unsupported_variables
 from overmind.models.model import Model
-from overmind.models.parts import WHOLE, Part
+from overmind.models.parts import WHOLE
 from overmind.models.result import Explanation, Result, UsedRule
 from overmind.models.updates import Bound, EliminationOrder, Solution, Update, Updates, pack_solution, unpack_solution
 
@@ -29,18 +30,25 @@ _MOST_RULES_TO_SUM = 10_000  # a knowledge base must be encoded again for sums
 class BestState(State):
     """A part closes when its bound falls to the incumbent. The job's bound is the greatest of any part."""
 
+    one_optimum = True
+
     def __init__(self, model: Model, query: CompiledQuery, cache: ModelCache) -> None:
         self.model, self.query, self._cache = model, query, cache
         self.planner = cache.planner(model, query.semantics)
         self.board = Board(query.graph, query.live)
         self.log10_evidence: float | None = None
-        self._part_bounds = {WHOLE: math.inf}
+        self._bound = math.inf
         self._order: EliminationOrder | None = None
 
     @cached_property
     def tree(self) -> PartTree:
         """Splitting a summed variable would divide an explanation's probability among parts."""
-        return PartTree(self.query.live, self.query.encoding.state_start, self.query.stages == MAXIMISE)
+        query = self.query
+        return PartTree(query.live, query.encoding.state_start, query.stages == MAXIMISE, one_optimum=self.one_optimum)
+
+    @cached_property
+    def _part_bounds(self) -> PartBounds:
+        return PartBounds(self.tree, self.board.bounds)
 
     def direct_answer(self) -> Steps[None]:
         yield self.planner.most_work
@@ -49,7 +57,7 @@ class BestState(State):
         if (optimum := self.planner.solve(query.graph, query.live, total=is_whole_network)) is not None:
             value, states = score(query.graph, optimum.solution), optimum.solution
             self.board.bounds.enter(WHOLE, "", value)
-            self._part_bounds[WHOLE], self.log10_evidence = value, optimum.total
+            self._bound, self.log10_evidence = value, optimum.total
             if value > IMPOSSIBLE:
                 self.board.pool = (Elite(value, states, Solution(states=pack_solution(states))),)
 
@@ -58,7 +66,8 @@ class BestState(State):
             self.board.bounds.enter(WHOLE, "", ceiling(self.query.graph))
         self.tree.merge(updates)
         news = self.board.merge(updates)
-        self._part_bounds = self.tree.bounds(self.board.bounds.least)
+        self._part_bounds.refresh()
+        self._bound = self._part_bounds.of_whole
         for update in updates:
             if isinstance(update, EliminationOrder):
                 known = self._order or update
@@ -83,7 +92,8 @@ class BestState(State):
         return link(self.query.graph)
 
     def shared(self) -> Sequence[Update]:
-        return [*self.board.updates(bounds=False), *filter(None, [self._order])]
+        parts = (WHOLE, *self._part_bounds.open_leaves(self.board.closes)[0])
+        return [*self.board.updates(parts=parts, bounds=False), *filter(None, [self._order])]
 
     def checkpoint(self) -> Sequence[Update]:
         return [*self.tree.splits, *self.board.updates(most_solutions=1), *filter(None, [self._order])]
@@ -91,7 +101,7 @@ class BestState(State):
     @property
     def joint_bound(self) -> float:
         """No joint solution scores above this."""
-        return max(self._part_bounds[WHOLE], self.board.best)
+        return max(self._bound, self.board.best)
 
     @property
     def leader(self) -> Ints | None:
@@ -101,11 +111,19 @@ class BestState(State):
         board, bound = self.board, self.joint_bound
         standing = self.judged(board.best, bound, proved=board.closes(bound))
         if standing.settled:
-            return standing._replace(closed_share=1.0) if len(self._part_bounds) > 1 else standing
-        leaves = self.tree.open_leaves(lambda part: board.closes(self._part_bounds[part]))
+            return standing._replace(closed_share=1.0) if self.is_split else standing
+        leaves, closed_share = self._part_bounds.open_leaves(board.closes)
         return standing._replace(
-            demand={"best": hardest_first(leaves, self._part_bounds)}, closed_share=self.tree.closed_share(leaves)
+            demand={"best": leaves},
+            closed_share=closed_share,
+            engine_bounds=self._part_bounds.by_engine,
+            goal=board.best,
         )
+
+    @property
+    def is_split(self) -> bool:
+        """A direct answer needs no tree, and is too quick to build one."""
+        return "tree" in vars(self) and bool(self.tree.splits)
 
     def judged(self, best: float, bound: float, *, proved: bool) -> Standing:
         """The standing of the leader, with this score and bound, but for its demand."""
@@ -191,11 +209,6 @@ class BestState(State):
         elimination, solution = summation
         yield from elimination.run()
         return elimination.value(solution)
-
-
-def hardest_first(leaves: list[Part], bounds: dict[Part, float]) -> list[Part]:
-    """A leaf inherits the bounds of the parts that it lies in."""
-    return sorted(leaves, key=lambda leaf: -min(bounds[leaf[:depth]] for depth in range(len(leaf) + 1)))
 
 
 def explanation(model: Model, query: CompiledQuery, solution: Ints, value: float) -> Explanation:

@@ -28,6 +28,12 @@ class Ranking(Update):
     source: Name = ""
 
 
+class Threshold(Update):
+    """What an explanation must beat to enter the job's list, so that no part searches below it."""
+
+    value: Score
+
+
 class Leader(NamedTuple):
     value: float
     solution: Ints
@@ -43,6 +49,8 @@ class Leaders:
         self._ranks: list[tuple[float, bytes]] = []  # minus the value, then the key: ties fall alike everywhere
         self._entries: dict[bytes, Leader] = {}
         self._dropped = IMPOSSIBLE
+        self.threshold = IMPOSSIBLE
+        """Explanations that are listed elsewhere leave no room at or below this."""
 
     @property
     def listed(self) -> list[Leader]:
@@ -59,7 +67,7 @@ class Leaders:
     @property
     def last(self) -> float:
         """What a newcomer must beat."""
-        return -self._ranks[-1][0] if len(self._ranks) == self._top else IMPOSSIBLE
+        return max(self.threshold, -self._ranks[-1][0] if len(self._ranks) == self._top else IMPOSSIBLE)
 
     def key_of(self, solution: Ints) -> bytes:
         return pack_solution(solution[self._asked])

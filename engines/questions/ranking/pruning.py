@@ -18,7 +18,7 @@ from overmind.engines.elimination.elimination import SUM_WORK, Elimination
 from overmind.engines.elimination.order_search import OrderSearch
 from overmind.engines.exercises import cocktail_party
 from overmind.engines.problem import Problem
-from overmind.engines.questions.ranking.leaders import Ranking
+from overmind.engines.questions.ranking.leaders import Ranking, Threshold
 from overmind.engines.questions.ranking.ranker import Ranker
 from overmind.engines.questions.ranking.splitting import Splitter, halves
 from overmind.engines.steps import Steps
@@ -30,7 +30,7 @@ from overmind.models.updates import unpack_solution
 
 _WIDEST_ORDER = 200.0
 _FIRST_LIMIT, _LIMIT_GROWTH = 2.0**8, 8.0
-_NODE_SHARE = 0.01  # of the work left, for one round of a node's mini-buckets
+_NODE_SHARE = 0.25  # of the work so far, for one round of a node's mini-buckets
 _MOST_ROUNDS = 8
 _WORTH_A_ROUND = 0.1  # a drop of the bound, as a share of the node's gap
 _WORTH_BOUNDING_AGAIN = 0.1  # the share of the asked states that were dropped
@@ -50,7 +50,10 @@ class Pruning(Ranker):
         yield Problem(replace(cocktail_party(28), chosen=np.arange(28) < 22))
 
     def search(self) -> Iterator[float]:
-        return dividing_when_asked(self, self._search(), self.division)
+        self._work = 0.0
+        for work in dividing_when_asked(self, self._search(), self.division):
+            self._work += work
+            yield work
 
     def _search(self) -> Iterator[float]:
         root, numbers, closed = self.splitter.core, itertools.count(), IMPOSSIBLE
@@ -75,6 +78,8 @@ class Pruning(Ranker):
     def _score_others(self) -> Steps[None]:
         """Other engines' best solutions raise the list, and so let more be dropped."""
         problem, ranking = self.problem, self.problem.latest(Ranking)
+        if (threshold := problem.latest(Threshold)) is not None:
+            self.leaders.threshold = max(self.leaders.threshold, threshold.value)
         offered = [elite.packed.states for elite in problem.board.pool[:1]] + list(ranking.solutions if ranking else ())
         for packed in offered:
             solution = None if packed in self._scored else unpack_solution(packed, problem.graph.sizes)
@@ -113,7 +118,7 @@ class Pruning(Ranker):
             return leaders.last, limit, []
         live[core.model_state_start[:-1] + core.lift(solution)] = True
         live[core.origins] = ~dropped
-        affordable = _LIMIT_GROWTH * clusters.round_work < _NODE_SHARE * self.work_left
+        affordable = _LIMIT_GROWTH * clusters.round_work < _NODE_SHARE * min(self._work, self.work_left)
         if affordable and not clusters.plan.exact and 2 * _LIMIT_GROWTH * clusters.memory < self.memory_limit:
             return bound, _LIMIT_GROWTH * limit, [live[root.origins]]
         if dropped.sum() > _WORTH_BOUNDING_AGAIN * (asked.sum() - node.asked.sum()):

@@ -9,9 +9,10 @@ from overmind.engines.board import ROUNDING, Claims
 from overmind.engines.direct import QUICK_WORK
 from overmind.engines.elimination.elimination import SUM_WORK, Elimination
 from overmind.engines.model_cache import ModelCache
+from overmind.engines.part_bounds import PartBounds
 from overmind.engines.question import Standing
-from overmind.engines.questions.best.state import BestState, explanation, hardest_first
-from overmind.engines.questions.ranking.leaders import Leaders, Ranking
+from overmind.engines.questions.best.state import BestState, explanation
+from overmind.engines.questions.ranking.leaders import Leaders, Ranking, Threshold
 from overmind.engines.steps import Steps, at_once
 from overmind.engines.tables import IMPOSSIBLE, is_allowed, score
 from overmind.models.compiled import CompiledQuery
@@ -27,12 +28,14 @@ _MOST_CHECKED = 20_000  # solutions whose values are remembered, since every rep
 class RankingState(BestState):
     """The engines for the best explanation help too: they find places to start, and they bound."""
 
+    one_optimum = False
+
     def __init__(self, model: Model, query: CompiledQuery, cache: ModelCache) -> None:
         super().__init__(model, query, cache)
         self._leaders, self._rests = Leaders(query), Claims()
         self._listed: dict[tuple[Part, str], set[bytes]] = {}  # the explanations that each claim leaves out
         self._checked: dict[tuple[bytes, float, bool], bytes | None] = {}
-        self._unlisted = {WHOLE: math.inf}
+        self._unlisted = PartBounds(self.tree, self._rests)
 
     @cached_property
     def _summation(self) -> tuple[Elimination, Ints] | None:
@@ -45,7 +48,7 @@ class RankingState(BestState):
         self.merge(tuple(elite.packed for elite in self.board.pool))
 
     def merge(self, updates: Updates) -> Sequence[Update]:
-        news, newcomers = super().merge(updates), len(self._checked)
+        news, newcomers, last = super().merge(updates), len(self._checked), self._leaders.last
         for update in updates:
             if isinstance(update, Solution):
                 self._enter(update.states, IMPOSSIBLE, exact=False)
@@ -55,8 +58,11 @@ class RankingState(BestState):
             self._withdraw_false_claims()
         if len(self._checked) > _MOST_CHECKED:
             self._checked.clear()
-        self._unlisted = self.tree.bounds(self._rests.least)
-        return news
+        self._unlisted.refresh()
+        return [*news, Threshold(value=self._leaders.last)] if self._leaders.last > last else news
+
+    def shared(self) -> Sequence[Update]:
+        return [*super().shared(), Threshold(value=self._leaders.last)]
 
     def _merge_ranking(self, ranking: Ranking) -> None:
         if len(ranking.solutions) != len(ranking.values) or not fits(ranking.part, self.query.graph.sizes):
@@ -110,17 +116,19 @@ class RankingState(BestState):
 
     def standing(self) -> Standing:
         query, leaders = self.query, self._leaders
-        unlisted = min(self._unlisted[WHOLE], self.joint_bound + query.log10_terms, query.log10_most_mass)
+        unlisted = min(self._unlisted.of_whole, self.joint_bound + query.log10_terms, query.log10_most_mass)
         standing = self.judged(leaders.best, max(leaders.best, unlisted), proved=leaders.settled_by(unlisted))._replace(
             gap=unlisted - leaders.last,
             answer_measures=(self.board.best, leaders.best, leaders.last),
             bound_measures=(unlisted,),
         )
         if standing.settled:
-            return standing._replace(closed_share=1.0) if len(self._unlisted) > 1 else standing
-        leaves = self.tree.open_leaves(lambda part: leaders.settled_by(self._unlisted.get(part, math.inf)))
-        demand = {"ranking": hardest_first(leaves, self._unlisted)}
-        standing = standing._replace(closed_share=self.tree.closed_share(leaves))
+            return standing._replace(closed_share=1.0) if self.is_split else standing
+        leaves, closed_share = self._unlisted.open_leaves(leaders.settled_by)
+        demand = {"ranking": leaves}
+        standing = standing._replace(
+            closed_share=closed_share, engine_bounds=self._unlisted.by_engine, goal=leaders.last
+        )
         return standing._replace(demand=demand if self.board.closes(self.joint_bound) else demand | {"best": [WHOLE]})
 
     def result(self, account: dict[str, Any]) -> Steps[Result]:
