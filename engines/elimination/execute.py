@@ -59,14 +59,14 @@ def run_steps(plan: Plan, arena: Floats, at: int, block: int, end: int, allowanc
     """
     space, work = new_workspace(plan), 0.0
     while at < end and work < allowance:
-        block, step_work = _maximise_step(plan, arena, at, block, space, allowance - work)
+        block, step_work = maximise_step(plan, arena, at, block, space, allowance - work)
         work += step_work
         at += STEP_FIELDS * (block == 0)
     return at, block, work
 
 
 @inner
-def _maximise_step(
+def maximise_step(
     plan: Plan, arena: Floats, at: int, block: int, space: Workspace, allowance: float
 ) -> tuple[int, float]:
     """Returns the next block, which is zero once the step is done, and the work."""

@@ -13,7 +13,6 @@ import numpy as np
 from overmind.engines.elimination.order import NO_STAGES, Heuristic, Order, greedy_order
 from overmind.engines.elimination.tree import Tree, annealed, order_of_tree, tree_of_order, words_in_a_set
 from overmind.engines.randomness import Random
-from overmind.engines.steps import Steps
 from overmind.engines.tables import Links
 from overmind.models.graph import FactorGraph, Ints
 
@@ -22,7 +21,6 @@ _LEAST_EFFORT, _EFFORT_PER_LINK = 1e7, 100.0
 _GREEDY_ATTEMPTS = 3
 _HOT, _COLD = (0.7, 1.2, 0.3), 0.1  # sparse models need the hotter starts, and dense ones lose their order in them
 _FIRST_SWEEPS, _SWEEP_GROWTH = 40, 1.6
-_SHAKING = np.geomspace(0.7, _COLD, 200)
 _TELLING_GAIN, _PATIENCE = 0.8, 5.0
 _MOST_TREE_WORDS = 200_000  # a larger tree takes too long to anneal
 
@@ -87,24 +85,9 @@ class OrderSearch:
         self.work += (work := self._follow(places))
         return work
 
-    def alternative(self) -> Steps[Ints]:
-        """Another order that costs about as much as the best."""
-        places = (
-            order_of_tree((yield from annealed(self.tree, self._entry_cost, _SHAKING, self._random)))
-            if self._can_anneal()
-            else None
-        )
-        heuristic = self._heuristic._replace(noise=1.0) if places is None else self._following(places)
-        order = greedy_order(self._graph, self._links, self._members, heuristic, self._random)
-        yield 2.5 * order.work
-        return order.variables
-
-    def _following(self, places: Ints) -> Heuristic:
-        """Stages force an order on the greedy search, which then works out its cost."""
-        return self._heuristic._replace(fill_weight=0.0, stages=places[self._members])
-
     def _follow(self, places: Ints) -> float:
-        return self._try(self._following(places))
+        """Stages force an order on the greedy search, which then works out its cost."""
+        return self._try(self._heuristic._replace(fill_weight=0.0, stages=places[self._members]))
 
     def _can_anneal(self) -> bool:
         graph = self._graph

@@ -121,10 +121,10 @@ def pass_messages(graph: FactorGraph, links: Links, state: _Messages, first: int
                 beliefs[own] /= messages[own]
             _normalise(beliefs, _LEAST_BELIEF)
             for done in range(length):  # backwards, so that the product grows in place
-                row = length - index(1) - index(done)
-                lead = joint[row]
+                last = length - index(1) - done
+                lead = joint[last]
                 for own in range(size):
-                    joint[row * size + own] = lead * beliefs[own]
+                    joint[last * size + own] = lead * beliefs[own]
             length *= size
         weights = state.weights[graph.table_start[factor] :]
         for entry in range(length):
@@ -132,7 +132,7 @@ def pass_messages(graph: FactorGraph, links: Links, state: _Messages, first: int
         for position in range(graph.scope_start[factor + 1] - 1, graph.scope_start[factor] - 1, -1):
             beliefs, messages = _beliefs_and_messages(graph, links, state, position)
             size = index(len(beliefs))
-            length = index(length // size)
+            length //= size
             for own in range(size):
                 marginal[own] = _LEAST_BELIEF**2
             for row in range(length):

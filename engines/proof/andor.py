@@ -107,16 +107,16 @@ class AndOr(Minibucket):
     def table_memory(self) -> float:
         return _TABLE_SHARE * self.memory_limit
 
-    def exploit(self, core: Core, relaxation: Relaxation, allowance: float) -> Steps[float | None]:
+    def exploit(self, core: Core, relaxation: Relaxation, allowance: float) -> Steps[bool]:
         plan, arena, bound = relaxation
         if bound <= self.best_score() + TOLERANCE:
-            return None
+            return True
         tree, frames = elimination_tree(plan), _new_frames(plan)
         slots = min(_CACHE_SHARE * self.memory_limit / _CACHE_ENTRY.itemsize, allowance / 2000, 2.0**24)
         slots = 1 << int(np.log2(max(slots, 2)))
         cache = np.zeros(slots, _CACHE_ENTRY)
         self.hold(arena.nbytes + slots * _CACHE_ENTRY.itemsize)
-        deepening, progress, loss = Deepening(bound - self.best_score()), frames.progress, 0.0
+        deepening, progress = Deepening(bound - self.best_score()), frames.progress
         while True:
             gap, work_before = bound - self.best_score() - TOLERANCE, progress.work
             budget = gap if gap < 1.2 * deepening.budget else deepening.budget
@@ -124,19 +124,19 @@ class AndOr(Minibucket):
             while progress.action != _DONE:
                 yield explore(plan, arena, tree, frames, cache)
                 if progress.work > allowance or self.outdated(core):
-                    return bound - loss
+                    return False
             loss = float(progress.loss)
             self.prove(bound - loss)
             if progress.exact:
                 break
             if budget == gap or loss == np.inf:
-                return None
+                return True
             deepening.deepen(loss, progress.work - work_before)
         progress.unrecovered = core.count
         while progress.unrecovered > 0:
             yield recover(plan, arena, tree, frames, cache, loss + TOLERANCE)
         self.offer(frames.state[plan.rank_of], core)
-        return None
+        return True
 
 
 def _new_frames(plan: Plan) -> _Frames:

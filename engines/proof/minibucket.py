@@ -1,39 +1,32 @@
 """Mini-bucket elimination on the cost-shifted problem, with ever larger tables."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from overmind.engines.contract import STEP_WORK, Prior
-from overmind.engines.elimination.elimination import Elimination
 from overmind.engines.elimination.plan import Plan
 from overmind.engines.proof.prover import SlicingProver
 from overmind.engines.reduction.core import Core
 from overmind.engines.reduction.shifting import Shifts
 from overmind.engines.shared_orders import SharedOrderSearch
 from overmind.engines.steps import Steps
+from overmind.engines.sums.minibuckets import Minibuckets
 from overmind.engines.tables import TOLERANCE
 from overmind.engines.traits import Traits
-from overmind.models.graph import Floats, Ints
+from overmind.models.graph import Floats
 
 _FIRST_LIMIT = 2.0**8
-_LIMIT_GROWTH, _LEAST_GROWTH = 8.0, 2.0
+_LIMIT_GROWTH, _LEAST_GROWTH = 4.0, 2.0
 _SPARE = 0.7  # tables do not grow quite in step with their limit
 _ROUND_WORK = 3.0  # as a multiple of the work of its tables
 _WIDEST_ORDER = 100.0
 _ORDERING_SHARE = 0.5  # of the next round's tables: on pedigrees an annealed order is worth several rounds
 _EARLY_ORDERING, _EXACT_SHARE = 4e7, 0.01
-_MOST_DRAWS = 3
-_DRAWING_SHARE = 0.2  # of the work left, for one draw
-
-
-class _Round(NamedTuple):
-    reached: float
-    shifts: Shifts
-    order: Ints
-    limit: float
+_WORTH_A_ROUND = 0.04  # a drop of the bound, as a share of the gap
+_MOST_ROUNDS = 8
+_FAR_FROM_EXACT = 30.0  # as a multiple of the tables' work; any nearer, larger tables pay better than shifting
 
 
 class Relaxation(NamedTuple):
@@ -65,50 +58,54 @@ class Minibucket(SlicingProver):
             yield work
 
     def _rounds(self, core: Core, orders: SharedOrderSearch) -> Iterator[float]:
-        """The tables grow while they fit. How tight the largest are is much a matter of luck, so a few are drawn."""
-        limit, expected_work, draws = _FIRST_LIMIT, 0.0, 0
-        relaxation, tightest, reached = None, None, math.inf
-        while draws <= _MOST_DRAWS:
+        limit, expected_work = _FIRST_LIMIT, 0.0
+        relaxation = None
+        while True:
             shifts = yield from self.tighten(core)
             if self.outdated(core) or shifts.bound <= self.best_score() + TOLERANCE:
                 return
             while not orders.attempts or (orders.work < _ordering_work(orders, expected_work) and not orders.stalled):
                 yield orders.step()
-            order = (yield from orders.alternative()) if draws else orders.best.variables
-            elimination = Elimination(shifts.remainder(), core.links, order, limit=limit)
-            if elimination.memory > self.table_memory() or (work := elimination.plan.work) > self.work_left:
+            buckets = Minibuckets(shifts.remainder(), core.links, orders.best.variables, limit, maximised=core.count)
+            memory, plan = buckets.elimination.memory, buckets.plan
+            if memory > self.table_memory() or plan.work > self.work_left:
                 break
             relaxation = None  # frees the last round's tables before the next are made
-            relaxation = yield from self._relax(core, shifts, elimination)
-            if elimination.plan.exact:
+            far = not orders.complete or orders.best.cost > _FAR_FROM_EXACT * plan.work
+            relaxation, work = yield from self._relax(core, shifts, buckets, shifting=far and bool(expected_work))
+            if plan.exact or (yield from self.exploit(core, relaxation, max(STEP_WORK, plan.work + work))):
                 return
-            if (outcome := (yield from self.exploit(core, relaxation, max(STEP_WORK, 2 * work)))) is None:
-                return
-            reached = outcome
-            if tightest is None or reached <= tightest.reached:
-                tightest = _Round(reached, shifts, order, limit)
-            room = min(self.table_memory() / elimination.memory, self.work_left / work / _ROUND_WORK)
-            if not draws and (growth := min(_LIMIT_GROWTH, _SPARE * room)) >= _LEAST_GROWTH:
-                limit, expected_work = limit * growth, work * growth
-            else:
-                draws += 1 if _DRAWING_SHARE * self.work_left > _ROUND_WORK * work else _MOST_DRAWS + 1
-        if tightest is None or relaxation is None:
-            return
-        if tightest.reached < reached and _DRAWING_SHARE * self.work_left > relaxation.plan.work:
-            relaxation = None
-            elimination = Elimination(tightest.shifts.remainder(), core.links, tightest.order, limit=tightest.limit)
-            relaxation = yield from self._relax(core, tightest.shifts, elimination)
-        yield from self.exploit(core, relaxation, np.inf)
+            room = min(self.table_memory() / memory, self.work_left / plan.work / _ROUND_WORK)
+            if (growth := min(_LIMIT_GROWTH, _SPARE * room)) < _LEAST_GROWTH:
+                break
+            limit, expected_work = limit * growth, plan.work * growth
+        if relaxation is not None:
+            yield from self.exploit(core, relaxation, np.inf)
 
-    def _relax(self, core: Core, shifts: Shifts, elimination: Elimination) -> Steps[Relaxation]:
-        solution = np.zeros(core.count, np.int64)
-        self.hold(elimination.memory)
+    def _relax(
+        self, core: Core, shifts: Shifts, buckets: Minibuckets, *, shifting: bool
+    ) -> Steps[tuple[Relaxation, float]]:
+        """Run the tables, and go on shifting costs between mini-buckets while that pays. Also returns the work."""
+        elimination, solution, work = buckets.elimination, np.zeros(core.count, np.int64), buckets.plan.work
+        shifting &= buckets.memory <= self.table_memory()
+        self.hold(buckets.memory if shifting else elimination.memory)
         by_rank = np.argsort(elimination.plan.rank_of[core.owners], kind="stable")
         elimination.load(solution).unaries[:] += shifts.unaries[by_rank]
-        yield from elimination.solve(solution)
-        self.prove(bound := elimination.value(solution))
-        self.offer_start(solution, core)
-        return Relaxation(elimination.plan, elimination.arena, bound)
+        yield from elimination.run()
+        bound, drop = elimination.value(solution), np.inf
+        for number in range(1 + _MOST_ROUNDS * shifting):
+            if number:
+                yield from buckets.backward()
+                drop = bound - (bound := (yield from buckets.forward()))
+                work += buckets.round_work
+            self.prove(bound)
+            elimination.decode(solution)
+            self.offer_start(solution, core)
+            gap = bound - self.best_score()
+            if not TOLERANCE < gap < drop / _WORTH_A_ROUND or _ROUND_WORK * buckets.round_work > self.work_left:
+                break
+        buckets.forget_beliefs()
+        return Relaxation(elimination.plan, elimination.arena, bound), work
 
     @staticmethod
     def proof_work(elimination_cost: float) -> float:
@@ -118,10 +115,10 @@ class Minibucket(SlicingProver):
     def table_memory(self) -> float:
         return self.memory_limit
 
-    def exploit(self, core: Core, relaxation: Relaxation, allowance: float) -> Steps[float | None]:
-        """Use a relaxation for about `allowance`. Returns the bound that it reached, or None if the search is over."""
+    def exploit(self, core: Core, relaxation: Relaxation, allowance: float) -> Steps[bool]:
+        """Use a relaxation for about `allowance` before a stronger one is built. True if that ends the search."""
         yield 0.0
-        return relaxation.bound
+        return False
 
 
 def _ordering_work(orders: SharedOrderSearch, table_work: float) -> float:

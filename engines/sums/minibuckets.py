@@ -12,17 +12,17 @@ import numpy as np
 from overmind.engines.compiler import inner, kernel
 from overmind.engines.elimination.blocks import Workspace, new_workspace
 from overmind.engines.elimination.elimination import Elimination
-from overmind.engines.elimination.execute import copy_unaries
+from overmind.engines.elimination.execute import copy_unaries, maximise_step
 from overmind.engines.elimination.plan import END, FIRST, MATCHED, MESSAGE, STEP_FIELDS, TARGET, Plan
 from overmind.engines.elimination.summation import step_back, sum_step
 from overmind.engines.exponential import power_of_ten
 from overmind.engines.steps import Steps
 from overmind.engines.tables import IMPOSSIBLE, STEP_WORK, Links
-from overmind.models.graph import FactorGraph, Flags, Floats, Ints, places_in_runs
+from overmind.models.graph import FactorGraph, Flags, Floats, Ints
 
 _VANISHED = 1e-250  # a belief below this may have underflowed, so its logarithm says nothing
 _NEGLIGIBLE, _MOST_SHIFT = -12.0, 8.0  # in log10: other mini-buckets then shift such an entry down, by steps
-_NO_WEIGHT = 1e-13  # a power sum of this weight is the maximum, well within the tolerance
+_DAMPING = 0.4  # buckets that shift maxima by the same backward pass overshoot together, and the bound would rise
 _ROUND_WORK = 8.0  # one round, against the plan's maximising pass
 
 
@@ -41,7 +41,7 @@ class Minibuckets:
         self.makes_message: Flags = steps[:, TARGET] == steps[:, MESSAGE]
         self.groups = np.bincount(self.ranks[self.makes_message], minlength=len(order))
         """By rank, the number of its mini-buckets."""
-        self._beliefs, self._blend = np.empty(0), 0.0
+        self._beliefs, self._blend, self._has_gone_back = np.empty(0), 0.0, False
         self.weigh(0.0)
 
     @property
@@ -56,7 +56,11 @@ class Minibuckets:
         """Load the tables, with no shifts and no beliefs."""
         self.elimination.arena[:] = 0
         self.elimination.load(np.zeros(len(self.elimination.graph.sizes), np.int64))
-        self._beliefs = np.zeros(len(self.elimination.arena))
+        self._beliefs, self._has_gone_back = np.zeros(len(self.elimination.arena)), False
+
+    def forget_beliefs(self) -> None:
+        """Free half of the memory. The next pass must go backward."""
+        self._beliefs = np.empty(0)
 
     def weigh(self, blend: float) -> None:
         """Set the weights. A `blend` of 0 bounds from above, and one of 1 is propagation."""
@@ -67,9 +71,9 @@ class Minibuckets:
 
     def forward(self, rate: float = 1.0) -> Steps[float]:
         """Shift each split bucket's mini-buckets towards agreement, compute the messages, and return the value."""
-        at, arena = 0, self.elimination.arena
+        at, arena, rates = 0, self.elimination.arena, (rate, rate * _DAMPING if self._has_gone_back else rate)
         while at < len(self.plan.steps):
-            at, work = shift_and_sum(self.plan, arena, self._beliefs, self._weights, rate, at)
+            at, work = shift_and_sum(self.plan, arena, self._beliefs, self._weights, rates, at)
             yield work
         return self.elimination.value(np.zeros(len(self.elimination.graph.sizes), np.int64))
 
@@ -79,10 +83,10 @@ class Minibuckets:
         In a bound, no solution through a maximised state scores above the value plus the state's belief.
         """
         plan, at, arena = self.plan, len(self.plan.steps), self.elimination.arena
+        self._beliefs, self._has_gone_back = self._beliefs if len(self._beliefs) else np.empty(len(arena)), True
         self._beliefs[:] = 0
         self._beliefs[plan.offset[plan.leftover]] = self._summed == len(plan.variables)
-        maximised = plan.bucket[plan.bucket_start[self._summed] : plan.bucket_start[-1]]
-        self._beliefs[places_in_runs(plan.offset, maximised)] = IMPOSSIBLE
+        clear_maxima(plan, self._beliefs, self._summed)
         while at > 0:
             at, work = spread_down(plan, arena, self._beliefs, self._weights, self._summed, at)
             yield work
@@ -93,13 +97,14 @@ class Minibuckets:
 
 @kernel
 def shift_and_sum(
-    plan: Plan, arena: Floats, beliefs: Floats, weights: Floats, rate: float, at: int
+    plan: Plan, arena: Floats, beliefs: Floats, weights: Floats, rates: tuple[float, float], at: int
 ) -> tuple[int, float]:
     """Go up from the bucket whose steps start at `at`. Returns where to go on, and the work.
 
     A split bucket has a step for each mini-bucket whose target is its shifts, and then a step for each message.
+    The rates are those of sums and of maxima.
     """
-    space, work = new_workspace(plan), 0.0
+    space, work, (sum_rate, maximum_rate) = new_workspace(plan), 0.0, rates
     while at < len(plan.steps) and work < STEP_WORK:
         groups, weight = 1, weights[at // STEP_FIELDS]
         if plan.steps[at + TARGET] != plan.steps[at + MESSAGE]:
@@ -108,14 +113,25 @@ def shift_and_sum(
             at += groups * STEP_FIELDS
         for shifting in range(groups > 1, -1, -1):
             for own in range(at, at + groups * STEP_FIELDS, STEP_FIELDS):
-                work += sum_step(plan, arena, max(weight, _NO_WEIGHT), own, 0, space, np.inf)[1]
+                if weight:
+                    work += sum_step(plan, arena, weight, own, 0, space, np.inf)[1]
+                else:
+                    work += maximise_step(plan, arena, own, 0, space, np.inf)[1]
                 work += _believe(plan, arena, beliefs, weight, own, space) if shifting else 0.0
             if shifting and weight:
-                work += _shift_sums(plan, arena, beliefs, weight, rate, at, groups)
+                work += _shift_sums(plan, arena, beliefs, weight, sum_rate, at, groups)
             elif shifting:
-                work += _shift_maxima(plan, arena, beliefs, rate, at, groups)
+                work += _shift_maxima(plan, arena, beliefs, maximum_rate, at, groups)
         at += groups * STEP_FIELDS
     return at, work
+
+
+@inner
+def clear_maxima(plan: Plan, beliefs: Floats, summed: int) -> None:
+    """The beliefs of the tables in the buckets that maximise start from minus infinity."""
+    for table in plan.bucket[plan.bucket_start[summed] : plan.bucket_start[-1]]:
+        for entry in range(plan.offset[table], plan.offset[table + 1]):
+            beliefs[entry] = IMPOSSIBLE
 
 
 @kernel
