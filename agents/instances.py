@@ -58,9 +58,9 @@ class Instances:
         return list(self._parts)
 
     def serve(self, open_leaves: Sequence[Part]) -> None:
-        """A prover keeps a part that another has split, and with it its search so far.
+        """A prover keeps a part that has been split, and with it its search so far.
 
-        If it was itself asked to divide, it takes the pieces too, and the first instance races them for a while.
+        If it was asked to divide, it takes the pieces too, and the first instance races them for a while.
         """
         if not self.entrant.engine.proves:
             self._parts = dict.fromkeys([WHOLE] if open_leaves else [])

@@ -66,7 +66,8 @@ class Placement:
         wanted = Counter(combination) - Counter(instance.label for instance in active)
 
         def put(slot: Slot, instance: Instance, unsettled: int) -> None:
-            stays = slot in before and before[slot].instance is instance
+            # A further copy only fills a slot, and must give way at once to a part.
+            stays = instance.copy > 0 or (slot in before and before[slot].instance is instance)
             self.placed[slot], instance.home = Placed(instance, 0 if stays else unsettled, age), slot
             active.add(instance)
             wanted[instance.label] -= 1

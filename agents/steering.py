@@ -39,6 +39,7 @@ class Steering:
         self._query, self._epoch = query, epoch
         self._weights = Factors(**query.weights.model_dump())
         self._demand: Mapping[str, Sequence[Part]] = {}
+        self._own_parts: Mapping[str, Sequence[Part]] = {}
         self._engine_bounds: Mapping[str, float] = {}
         self._serving: list[str] = []
         self._unserved = False  # whether the instances have yet to hear of a change in the parts
@@ -96,15 +97,19 @@ class Steering:
             self._serving = [label for label, kind in kinds.items() if kind in demand]
             for label, account in self.ledger.accounts.items():
                 account.decisive = kinds[label] == next(iter(demand), None)
-        self._unserved |= demand != self._demand
-        self._demand = demand
+        self._unserved |= (demand, standing.own_parts) != (self._demand, self._own_parts)
+        self._demand, self._own_parts = demand, standing.own_parts
+
+    def _leaves(self, label: str) -> Sequence[Part]:
+        of_kind = self._demand.get(self.engines[label].entrant.engine.kind, ())
+        return self._own_parts.get(label, of_kind) if of_kind else ()
 
     def _give_parts(self) -> None:
         """Parts can change with every report, so the instances hear of them only when it matters."""
         if self._unserved:
             self._unserved = False
-            for instances in self.engines.values():
-                instances.serve(self._demand.get(instances.entrant.engine.kind, ()))
+            for label, instances in self.engines.items():
+                instances.serve(self._leaves(label))
 
     def grant(self, slots: Sequence[Slot], hosts: Sequence[Host]) -> None:
         self.placement.grant(slots, hosts, self.most_slots)
@@ -132,7 +137,7 @@ class Steering:
         least_charge = SETTINGS.idle_charge * self._interval(age) * (report.state in ("waiting", "crashed"))
         self.ledger.enter(label, age, max(report.seconds, least_charge), raised, lowered)
         account.outlook.enter(account.lifetime, self._engine_bounds.get(label, math.inf))
-        if report.kept and report.kept != instance.part and self._is_split(instance):
+        if report.kept and report.kept != instance.part and instance.part not in self._leaves(label):
             instances.narrow(instance, report.kept)
             self._unserved = True
         account.due, account.space = self._due(instance, report), max(account.space, report.memory)
@@ -147,15 +152,11 @@ class Steering:
             instances.set_state(instance, report.state)
         self._unserved |= report.state == "finished" or instance.outrun
 
-    def _is_split(self, instance: Instance) -> bool:
-        return instance.part not in self._demand.get(self.engines[instance.label].entrant.engine.kind, [instance.part])
-
     def decide(self, age: float, gap: float) -> Decision | None:
         """Run the control law. Returns the decision, if it changes what any slot runs."""
         self._give_parts()
         placement, engines = self.placement, self.engines
         held, slots = Counter(slot.producer for slot in placement.slots), placement.usable_slots(age)
-        self._ask_for_parts(age, slots)
         settling = placement.settling(age, engines, self._suits)
         if len(settling) == len(placement.slots) == len(self.tasks) and all(map(self._is_current, settling.items())):
             return None
@@ -172,6 +173,7 @@ class Steering:
         choice = choose(forecasts, room, max(slots, len(kept)), self._weights, kept=kept, criteria=criteria)
         choice = choice or Choice((), {}, 0.0)
         placement.place(choice.combination, settling, engines, self._suits, age)
+        self._ask_for_parts(age, slots)
         before = self.tasks
         self.tasks = {
             slot: before[slot]
@@ -200,25 +202,27 @@ class Steering:
         )
 
     def _ask_for_parts(self, age: float, slots: int) -> None:
-        """If the likeliest prover has fewer parts than its share of the slots, ask it to split the longest running."""
+        """Each prover that has fewer parts than its share of the slots is asked to split its longest running."""
         ledger = self.ledger
+        if ledger.reach < 1 or ledger.stall < SETTINGS.dividing_stall or self._weights.resources:
+            return
         shares = {
             label: share for label, share in ledger.proof_shares.items() if self.engines[label].entrant.engine.divides
         }
-        if not shares or ledger.reach < 1 or ledger.stall < SETTINGS.dividing_stall or self._weights.resources:
-            return
-        instances = self.engines[label := max(shares, key=shares.__getitem__)]
-        # Every other prover holds at most one slot, since it is not asked to divide.
-        wanted = slots - sum(min(1.0, slots * share) for other, share in ledger.proof_shares.items() if other != label)
-        if slots * shares[label] < SETTINGS.dividing_slots:
-            return
-        leaves = set(self._demand.get(instances.entrant.engine.kind, ()))
-        running = [instance for instance in instances.started() if instance.part in leaves]
-        splits = math.ceil(((1 + SETTINGS.spare_parts) * wanted - instances.capacity) / new_pieces(slots))
-        splits -= sum(instance.divides for instance in running)
-        for instance in sorted((one for one in running if not one.divides), key=lambda one: -one.seconds):
-            if (splits := splits - 1) >= 0 and instance.seconds >= SETTINGS.least_part * age / math.sqrt(slots):
-                instance.outrun_at = SETTINGS.racing * instance.seconds
+        shares = {label: share for label, share in shares.items() if slots * share >= SETTINGS.dividing_slots}
+        # A prover that is not divided can use one slot at most.
+        free = slots - sum(
+            min(1.0, slots * share) for label, share in ledger.proof_shares.items() if label not in shares
+        )
+        for label, share in shares.items():
+            instances, leaves = self.engines[label], set(self._leaves(label))
+            wanted = (1 + SETTINGS.spare_parts) * free * share / sum(shares.values())
+            running = [instance for instance in instances.started() if instance.part in leaves]
+            splits = math.ceil((wanted - instances.capacity) / new_pieces(slots)) - sum(one.divides for one in running)
+            least = 0.0 if instances.entrant.engine.hands_over else SETTINGS.least_part * age / math.sqrt(slots)
+            for instance in sorted((one for one in running if not one.divides), key=lambda one: -one.seconds):
+                if (splits := splits - 1) >= 0 and instance.seconds >= least:
+                    instance.outrun_at = SETTINGS.racing * instance.seconds
 
     def _due(self, instance: Instance, report: Report) -> float:
         """The time until the engine has closed all open parts, if the others take as long as this one."""

@@ -61,6 +61,8 @@ class Engine(ABC):
     """It can close a part, so it is given the job's open parts one by one. Other engines get the whole job."""
     divides: ClassVar[bool] = False
     """It proposes a `split` of its part when the job has slots to spare, so it can use any number of them."""
+    hands_over: ClassVar[bool] = False
+    """It goes on with the piece `kept` of a part that it has split, so a split loses none of its work."""
     foresees: ClassVar[bool] = False
     """Its `due_work` is the work until a proof."""
     by_default: ClassVar[bool] = True

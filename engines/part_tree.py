@@ -1,4 +1,4 @@
-"""The consumer's tree of a job's parts. Its leaves always partition the space, but for dominated states."""
+"""A tree of a job's parts. Its leaves always partition the space, but for dominated states."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -32,9 +32,15 @@ class PartTree:
 
     def merge(self, updates: Iterable[Update]) -> None:
         for update in updates:
-            if isinstance(update, Split) and (children := self._divided(update)):
-                self.children |= {update.part: children, **dict.fromkeys(children, ())}
-                self.splits.append(update)
+            if isinstance(update, Split):
+                self.divide(update)
+
+    def divide(self, split: Split) -> tuple[Part, ...]:
+        """Returns the new parts, or none if the split is refused."""
+        if children := self._divided(split):
+            self.children |= {split.part: children, **dict.fromkeys(children, ())}
+            self.splits.append(split)
+        return children
 
     def fold(self, value_of: Callable[[Part, list[Value]], Value]) -> dict[Part, Value]:
         """A value for every part, from the part itself and the values of its children."""

@@ -41,6 +41,8 @@ class Standing(NamedTuple):
     """Engines get credit for raising these."""
     bound_measures: tuple[float, ...] = ()
     """Engines get credit for lowering these."""
+    own_parts: Mapping[str, Sequence[Part]] = MappingProxyType({})
+    """By engine: the open parts of one that has its own, in place of those of its kind."""
     engine_bounds: Mapping[str, float] = MappingProxyType({})
     """The bound that each engine has reached by itself, from which its time to a proof is forecast."""
     goal: float = -math.inf

@@ -22,6 +22,7 @@ from overmind.models.parts import MAX_DEPTH
 _DIVING_SHARE = 0.08  # of the work allowed to a complete pass
 _PATIENCE = 8.0  # a pass starts again once it has taken this many times its expected work
 _LEAP = 25.0  # the last pass starts once it should take at most this many times the one before
+_LEAST_PART = 2e6  # work: a part that ends sooner is not worth the messages of a split
 _OVERRUN = 3.0
 _OVERESTIMATE = 3.0  # forecasts run high, since work grows ever less with the budget
 
@@ -30,7 +31,7 @@ class Branch(Prover):
     """Asked to divide, it hands over the untried states at the top of its stack, and goes on below them."""
 
     name = "branch"
-    divides = foresees = True
+    divides = hands_over = foresees = True
     _deepening: Deepening | None = None
     _top = math.inf  # the bound from which the deepening's budgets count
     _trail_length = 0
@@ -92,7 +93,12 @@ class Branch(Prover):
                 if _path(search, len(path)) != path:  # it has left the piece behind
                     return self._exhausted(IMPOSSIBLE, progress.work)
                 progress.pinned = len(path)
-            elif self.asked_to_divide and allowance == math.inf and progress.pinned == len(path):
+            elif (
+                self.asked_to_divide
+                and allowance == math.inf
+                and progress.pinned == len(path)
+                and progress.work > _LEAST_PART
+            ):
                 path = self._hand_over(shifts, search)
             self.hold(16 * len(search.trail_place) + 4 * shifts.dual.cells.nbytes)
             yield descend(core.graph, core.links, shifts.dual, search, max(target, self.best_score() + TOLERANCE))

@@ -20,7 +20,7 @@ from overmind.models.result import Posterior, Result
 from overmind.progress import tracked
 
 _SLOTS_PER_HOST = 4
-_SLOT_MEMORY = 2**31
+_SLOT_MEMORY, _ALL_MEMORY = 2**31, 2**34  # all simulated slots share this one machine
 _JOINING_SECONDS = 0.6
 _POLL_SECONDS = 0.05
 
@@ -31,7 +31,7 @@ def simulated(
     """One job on fresh hosts. It is cancelled once its answer reaches `enough`."""
     service = Simulation(0, costs=MeasuredCosts())
     for first in range(0, slots, _SLOTS_PER_HOST):
-        service.add_producer(min(_SLOTS_PER_HOST, slots - first), slot_memory=_SLOT_MEMORY)
+        service.add_producer(min(_SLOTS_PER_HOST, slots - first), slot_memory=min(_SLOT_MEMORY, _ALL_MEMORY // slots))
     service.run_for(_JOINING_SECONDS)
     call = service.submit(model, evidence, key="measured", **settings)
     while enough is not None and not call.reply.done():

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from overmind.engines.board import Board, Elite
 from overmind.engines.direct import QUICK_WORK
 from overmind.engines.local.crossover import cross
 from overmind.engines.model_cache import ModelCache
-from overmind.engines.part_bounds import PartBounds
+from overmind.engines.part_forest import Closes, PartForest
 from overmind.engines.part_tree import PartTree
 from overmind.engines.question import Standing, State
 from overmind.engines.steps import Steps
@@ -37,18 +38,13 @@ class BestState(State):
         self.planner = cache.planner(model, query.semantics)
         self.board = Board(query.graph, query.live)
         self.log10_evidence: float | None = None
-        self._bound = math.inf
+        self._parts = PartForest(self.board.bounds, self.new_tree)
         self._order: EliminationOrder | None = None
 
-    @cached_property
-    def tree(self) -> PartTree:
+    def new_tree(self) -> PartTree:
         """Splitting a summed variable would divide an explanation's probability among parts."""
         query = self.query
         return PartTree(query.live, query.encoding.state_start, query.stages == MAXIMISE, one_optimum=self.one_optimum)
-
-    @cached_property
-    def _part_bounds(self) -> PartBounds:
-        return PartBounds(self.tree, self.board.bounds)
 
     def direct_answer(self) -> Steps[None]:
         yield self.planner.most_work
@@ -57,17 +53,15 @@ class BestState(State):
         if (optimum := self.planner.solve(query.graph, query.live, total=is_whole_network)) is not None:
             value, states = score(query.graph, optimum.solution), optimum.solution
             self.board.bounds.enter(WHOLE, "", value)
-            self._bound, self.log10_evidence = value, optimum.total
+            self.log10_evidence = optimum.total
             if value > IMPOSSIBLE:
                 self.board.pool = (Elite(value, states, Solution(states=pack_solution(states))),)
 
     def merge(self, updates: Updates) -> Sequence[Update]:
         if self.board.bound == math.inf:
             self.board.bounds.enter(WHOLE, "", ceiling(self.query.graph))
-        self.tree.merge(updates)
         news = self.board.merge(updates)
-        self._part_bounds.refresh()
-        self._bound = self._part_bounds.of_whole
+        self._parts.merge(updates)
         for update in updates:
             if isinstance(update, EliminationOrder):
                 known = self._order or update
@@ -92,16 +86,16 @@ class BestState(State):
         return link(self.query.graph)
 
     def shared(self) -> Sequence[Update]:
-        parts = (WHOLE, *self._part_bounds.open_leaves(self.board.closes)[0])
+        parts = chain([WHOLE], *self.standing().own_parts.values())
         return [*self.board.updates(parts=parts, bounds=False), *filter(None, [self._order])]
 
     def checkpoint(self) -> Sequence[Update]:
-        return [*self.tree.splits, *self.board.updates(most_solutions=1), *filter(None, [self._order])]
+        return [*self._parts.splits, *self.board.updates(most_solutions=1), *filter(None, [self._order])]
 
     @property
     def joint_bound(self) -> float:
         """No joint solution scores above this."""
-        return max(self._bound, self.board.best)
+        return max(self._parts.bound, self.board.best)
 
     @property
     def leader(self) -> Ints | None:
@@ -110,20 +104,7 @@ class BestState(State):
     def standing(self) -> Standing:
         board, bound = self.board, self.joint_bound
         standing = self.judged(board.best, bound, proved=board.closes(bound))
-        if standing.settled:
-            return standing._replace(closed_share=1.0) if self.is_split else standing
-        leaves, closed_share = self._part_bounds.open_leaves(board.closes)
-        return standing._replace(
-            demand={"best": leaves},
-            closed_share=closed_share,
-            engine_bounds=self._part_bounds.by_engine,
-            goal=board.best,
-        )
-
-    @property
-    def is_split(self) -> bool:
-        """A direct answer needs no tree, and is too quick to build one."""
-        return "tree" in vars(self) and bool(self.tree.splits)
+        return with_parts(standing, "best", self._parts, board.closes, board.best)
 
     def judged(self, best: float, bound: float, *, proved: bool) -> Standing:
         """The standing of the leader, with this score and bound, but for its demand."""
@@ -209,6 +190,20 @@ class BestState(State):
         elimination, solution = summation
         yield from elimination.run()
         return elimination.value(solution)
+
+
+def with_parts(standing: Standing, kind: str, parts: PartForest, closes: Closes, goal: float) -> Standing:
+    """The standing with its demand for engines of this kind, and with how far their parts have come."""
+    if standing.settled:
+        return standing._replace(closed_share=1.0) if parts.is_split else standing
+    own_parts, closed_share = parts.open_parts(closes)
+    return standing._replace(
+        demand={kind: [WHOLE]},
+        own_parts=own_parts,
+        closed_share=closed_share,
+        engine_bounds=parts.bounds_by_engine,
+        goal=goal,
+    )
 
 
 def explanation(model: Model, query: CompiledQuery, solution: Ints, value: float) -> Explanation:

@@ -9,9 +9,9 @@ from overmind.engines.board import ROUNDING, Claims
 from overmind.engines.direct import QUICK_WORK
 from overmind.engines.elimination.elimination import SUM_WORK, Elimination
 from overmind.engines.model_cache import ModelCache
-from overmind.engines.part_bounds import PartBounds
+from overmind.engines.part_forest import PartForest
 from overmind.engines.question import Standing
-from overmind.engines.questions.best.state import BestState, explanation
+from overmind.engines.questions.best.state import BestState, explanation, with_parts
 from overmind.engines.questions.ranking.leaders import Leaders, Ranking, Threshold
 from overmind.engines.steps import Steps, at_once
 from overmind.engines.tables import IMPOSSIBLE, is_allowed, score
@@ -35,7 +35,7 @@ class RankingState(BestState):
         self._leaders, self._rests = Leaders(query), Claims()
         self._listed: dict[tuple[Part, str], set[bytes]] = {}  # the explanations that each claim leaves out
         self._checked: dict[tuple[bytes, float, bool], bytes | None] = {}
-        self._unlisted = PartBounds(self.tree, self._rests)
+        self._unlisted = PartForest(self._rests, self.new_tree)
 
     @cached_property
     def _summation(self) -> tuple[Elimination, Ints] | None:
@@ -58,7 +58,7 @@ class RankingState(BestState):
             self._withdraw_false_claims()
         if len(self._checked) > _MOST_CHECKED:
             self._checked.clear()
-        self._unlisted.refresh()
+        self._unlisted.merge(updates)
         return [*news, Threshold(value=self._leaders.last)] if self._leaders.last > last else news
 
     def shared(self) -> Sequence[Update]:
@@ -116,20 +116,15 @@ class RankingState(BestState):
 
     def standing(self) -> Standing:
         query, leaders = self.query, self._leaders
-        unlisted = min(self._unlisted.of_whole, self.joint_bound + query.log10_terms, query.log10_most_mass)
+        unlisted = min(self._unlisted.bound, self.joint_bound + query.log10_terms, query.log10_most_mass)
         standing = self.judged(leaders.best, max(leaders.best, unlisted), proved=leaders.settled_by(unlisted))._replace(
             gap=unlisted - leaders.last,
             answer_measures=(self.board.best, leaders.best, leaders.last),
             bound_measures=(unlisted,),
         )
-        if standing.settled:
-            return standing._replace(closed_share=1.0) if self.is_split else standing
-        leaves, closed_share = self._unlisted.open_leaves(leaders.settled_by)
-        demand = {"ranking": leaves}
-        standing = standing._replace(
-            closed_share=closed_share, engine_bounds=self._unlisted.by_engine, goal=leaders.last
-        )
-        return standing._replace(demand=demand if self.board.closes(self.joint_bound) else demand | {"best": [WHOLE]})
+        standing = with_parts(standing, "ranking", self._unlisted, leaders.settled_by, leaders.last)
+        helped = standing.demand and not self.board.closes(self.joint_bound)
+        return standing._replace(demand={**standing.demand, "best": [WHOLE]}) if helped else standing
 
     def result(self, account: dict[str, Any]) -> Steps[Result]:
         query, settled = self.query, self.standing().settled
