@@ -52,7 +52,7 @@ def slice_seconds(age: float, slots: int) -> float:
 def report_seconds(age: float, slots: int) -> float:
     """Return how often a slot reports what is not urgent. That caps the reports that one consumer must read."""
     by_slots = _REPORT_PER_SLOT * (slots - FEW_SLOTS)
-    return max(slice_seconds(age, slots), urgent_seconds(slots), min(by_slots, _REPORT_PER_AGE * age))
+    return max(slice_seconds(age, slots), 2 * urgent_seconds(slots), min(by_slots, _REPORT_PER_AGE * age))
 
 
 def urgent_seconds(slots: int) -> float:

@@ -209,7 +209,11 @@ class Steering:
         shares = {
             label: share for label, share in ledger.proof_shares.items() if self.engines[label].entrant.engine.divides
         }
-        shares = {label: share for label, share in shares.items() if slots * share >= SETTINGS.dividing_slots}
+        shares = {
+            label: share
+            for label, share in shares.items()
+            if share >= max(SETTINGS.dividing_share, SETTINGS.dividing_slots / slots)
+        }
         # A prover that is not divided can use one slot at most.
         free = slots - sum(
             min(1.0, slots * share) for label, share in ledger.proof_shares.items() if label not in shares
@@ -227,13 +231,15 @@ class Steering:
     def _due(self, instance: Instance, report: Report) -> float:
         """The time until the engine has closed all open parts, if the others take as long as this one."""
         instances, due, slots = self.engines[instance.label], report.due_seconds, len(self.placement.slots)
-        parts = instances.parts
+        parts, account = instances.parts, self.ledger.accounts[instance.label]
         if not instances.entrant.engine.proves or report.state == "waiting":
             return due
-        if not due and instance.part in parts:
-            return self.ledger.accounts[instance.label].due if len(parts) > 1 else 0.0
-        others = len(parts) - 1 if instance.part in parts else len(parts) * (not due)
-        useful_slots = max(min(len(parts), slots), self.ledger.accounts[instance.label].speed_up)
+        if not due and instance.part:
+            # What was foreseen of the whole stands, but a search that has overrun it should take as long again.
+            left = account.due - report.seconds / account.speed_up
+            return account.due and max(left, account.lifetime / account.speed_up)
+        others = len(parts) - 1 if instance.part and instance.part in parts else 0
+        useful_slots = max(min(len(parts), slots), account.speed_up)
         return (due + others * (instance.seconds + due)) / useful_slots
 
     def _is_current(self, place: tuple[Slot, Placed]) -> bool:

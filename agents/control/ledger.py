@@ -47,7 +47,7 @@ class Ledger:
     def __init__(self) -> None:
         self.accounts: dict[str, Account] = {}
         self.opening = 0.0
-        """The age until which the accounts' leads count."""
+        """The time of all slots together for which the accounts' leads count."""
         self.proof_shares: dict[str, float] = {}
         """After a forecast: each prover's chance of being the one that ends the job."""
         self.stall = self.reach = 0.0
@@ -84,7 +84,7 @@ class Ledger:
         self._judge_proof(age, time_left)
         proof_credit = SETTINGS.stall_credit * self.reach * max(self.stall, SETTINGS.early_proof)
         proof_credit += SETTINGS.waiting_credit * (slots > 1) * (1.0 if age < SETTINGS.proof_trial else self.reach**2)
-        opening = age < self.opening or not any(one.started for one in accounts)
+        opening = age * slots < self.opening or not any(one.started for one in accounts)
         forecasts = {}
         for engine, account in self.accounts.items():
             start = 0.0 if account.started else account.start_time
@@ -133,13 +133,18 @@ class Ledger:
         )
 
     def _wait_for_proof(self, account: Account) -> float | None:
-        """By the engine's own word or by the fall of its bound, whichever is sooner. None while it is on trial."""
-        waits = [account.due] if account.due_worth and account.due else []
-        if (extrapolated := account.outlook.seconds_to(self.goal, account.lifetime)) is not None:
-            waits.append(extrapolated / account.speed_up)
-        if not waits and account.lifetime < SETTINGS.trial_starts * account.start_time:
-            return None
-        return max(SETTINGS.soonest, min(waits, default=SETTINGS.untried * account.lifetime / account.speed_up))
+        """By the engine's own word and by the fall of its bound. None while it is on trial."""
+        foreseen = account.due if account.due_worth and account.due else None
+        extrapolated = account.outlook.seconds_to(self.goal, account.lifetime)
+        if extrapolated is None:
+            if foreseen is None and account.lifetime < SETTINGS.trial_starts * account.start_time:
+                return None
+            wait = foreseen or SETTINGS.untried * account.lifetime / account.speed_up
+        else:
+            wait = extrapolated / account.speed_up
+            # A last pass lowers no bound until it ends, so the engine is believed when it says sooner.
+            wait = wait if foreseen is None else min(foreseen, math.sqrt(wait * min(foreseen, SETTINGS.doubt * wait)))
+        return max(SETTINGS.soonest, wait)
 
     def _fade(self, age: float) -> None:
         if age <= self._age:

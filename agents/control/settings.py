@@ -33,6 +33,8 @@ class Settings:
     """It tells nothing until the engine has run this many times as long as it took to its first bound."""
     untried: float = 100.0
     """Until then, a proof is expected after this many times the engine's time so far."""
+    doubt: float = 1000.0
+    """An engine that foresees a later proof than its bound suggests is believed up to this factor, by half."""
     overestimate: float = 20.0
     """A proof is in reach if it is forecast within this many times the time left, since falls quicken near the end."""
     stall_credit: float = 3.0
@@ -51,6 +53,8 @@ class Settings:
     """A proof is split over slots only once the answer has stood for this share of the job's age."""
     dividing_slots: float = 1.4
     """A split repeats work, so it pays only for a prover whose share is at least this many slots."""
+    dividing_share: float = 0.2
+    """Nor is a prover split that has a lesser share, since its pieces would only be in the way."""
     spare_parts: float = 0.25
     """Parts that should be waiting, for each slot, so that one that closes its part need not wait for a split."""
     split_efficiency: float = 0.4

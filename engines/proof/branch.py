@@ -126,12 +126,9 @@ class Branch(Prover):
         return float(work)
 
     def _foresee(self, work: float, *, is_last: bool) -> None:
-        """A last pass that has overrun its forecast, or has none, should take a few times as long again."""
-        forecast = self._forecast()
-        if forecast == math.inf:
-            self.due_work = work if self.part else 0.0
-        else:
-            self.due_work = max(forecast - work, _OVERRUN * work) if is_last else forecast
+        """A last pass that has overrun its forecast should take a few times as long again. A piece has no forecast."""
+        forecast = 0.0 if self.part or self._forecast() == math.inf else self._forecast()
+        self.due_work = max(forecast - work, _OVERRUN * work) if forecast and is_last else forecast
 
     def _hand_over(self, shifts: Shifts, search: Search) -> list[tuple[int, int]]:
         """Propose a piece for the other states of each of the first open levels. Returns the path to the rest."""

@@ -53,7 +53,8 @@ class Minibucket(SlicingProver):
         for work in self._rounds(core, orders):
             spent += work
             # A search that has overrun its forecast should take as long again, and more.
-            expected = self.proof_work(orders.best.cost) if orders.attempts and orders.complete else 0.0
+            known = orders.attempts and orders.complete and not self.part  # a piece says little of the others
+            expected = self.proof_work(orders.best.cost) if known else 0.0
             self.due_work = expected and max(expected, _ROUND_WORK * spent)
             yield work
 

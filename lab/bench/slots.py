@@ -1,5 +1,6 @@
 """How much sooner more slots finish a job, on the fake clock with measured costs."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -29,6 +30,9 @@ def simulated(
     model: Model, evidence: Mapping[str, Finding], slots: int, enough: float | None = None, **settings: Any
 ) -> Result | Posterior:
     """One job on fresh hosts. It is cancelled once its answer reaches `enough`."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()  # as the agents do, or one of them would be charged for walking all that this process holds
     service = Simulation(0, costs=MeasuredCosts())
     for first in range(0, slots, _SLOTS_PER_HOST):
         service.add_producer(min(_SLOTS_PER_HOST, slots - first), slot_memory=min(_SLOT_MEMORY, _ALL_MEMORY // slots))
