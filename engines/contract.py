@@ -99,7 +99,6 @@ class Engine(ABC):
         self.waiting = False
         self._unsent: dict[tuple[type[Update], str], Update] = {}
         self._splits_sent = 0
-        self._handed_over: list[Update] = []
         self._offers: dict[int, tuple[float, Core | None, Ints]] = {}
         self._bound = math.inf
         self._excluded: Flags | None = None
@@ -190,7 +189,7 @@ class Engine(ABC):
     def prove(self, bound: float) -> None:
         """State that no solution in its part scores above `bound`."""
         # A part's core can lose all of its solutions to an incumbent from another part.
-        self._bound = min(self._bound, max(bound, self._cutoff()) if self.part else bound)
+        self._bound = min(self._bound, max(bound, self.cutoff()) if self.part else bound)
 
     def split(
         self, variable: int, groups: Sequence[Sequence[int]], part: Part | None = None, dominated: Sequence[int] = ()
@@ -206,15 +205,9 @@ class Engine(ABC):
             )
         )
 
-    def describe(self, piece: Part, core: Core, bound: float, dead: Flags) -> None:
-        """Say of a piece of its part what `prove` and `exclude` say of the part, so that its search starts there."""
-        known = self.problem.board.excluded.get(self.problem.part)
-        excluded = known.states.copy() if known else np.zeros(len(self.problem.allowed), np.bool_)
-        excluded[core.origins[dead]] = True
-        self._handed_over += [
-            Bound(part=piece, source=self.label, value=max(bound, self._cutoff())),
-            Exclusion(part=piece, states=pack_flags(excluded), floor=self._cutoff()),
-        ]
+    def exclude_from(self, piece: Part, dead: Flags, floor: float) -> None:
+        """State that no solution in a piece of its part scores above `floor` with one of these states of the model."""
+        self.publish(Exclusion(part=piece, states=pack_flags(dead), floor=floor), str(piece))
 
     def exclude(self, core: Core, dead: Flags) -> None:
         """State that no solution of `core` that matches the best known uses these states."""
@@ -253,13 +246,14 @@ class Engine(ABC):
         if self._bound < math.inf:
             updates.append(Bound(part=self.part, source=self.label, value=self._bound))
         if self._excluded is not None:
-            updates.append(Exclusion(part=self.problem.part, states=pack_flags(self._excluded), floor=self._cutoff()))
-        updates += [*self.summary(), *self._unsent.values(), *self.splits[self._splits_sent :], *self._handed_over]
-        self._unsent, self._splits_sent, self._handed_over = {}, len(self.splits), []
+            updates.append(Exclusion(part=self.problem.part, states=pack_flags(self._excluded), floor=self.cutoff()))
+        updates += [*self.summary(), *self._unsent.values(), *self.splits[self._splits_sent :]]
+        self._unsent, self._splits_sent = {}, len(self.splits)
         self._offers, self._bound, self._excluded = {}, math.inf, None
         return updates
 
-    def _cutoff(self) -> float:
+    def cutoff(self) -> float:
+        """Some solution scores this much, and the engine's core may have lost those that score no more."""
         return max(self.problem.cutoff, self.best_score())
 
 

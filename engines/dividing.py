@@ -10,7 +10,6 @@ from overmind.engines.reduction.core import Core
 from overmind.engines.shared_orders import SharedOrderSearch
 from overmind.engines.steps import Steps
 from overmind.engines.sums.slicing import Sliced, best_cut
-from overmind.models.graph import Ints
 from overmind.models.parts import Part
 
 _MOST_NEW_PARTS, _MOST_NEW_PIECES = 1024, 8
@@ -67,7 +66,7 @@ def propose_parts(
         states = states[engine.problem.allowed[core.origins[core.links.state_start[variable] + states]]]
         pieces = min(len(states), math.ceil(wanted / len(parts)), _MOST_NEW_PARTS // len(parts))
         if pieces > 1:
-            groups = np.array_split(states, pieces)[:-1]
+            groups = [group.tolist() for group in np.array_split(states, pieces)[:-1]]
             parts = [
                 piece
                 for part in parts
@@ -79,12 +78,14 @@ def propose_parts(
 
 
 def split_part(
-    engine: Engine, core: Core, part: Part, variable: int, groups: Sequence[Ints], *, one_optimum: bool
+    engine: Engine, core: Core, part: Part, variable: int, groups: Sequence[Sequence[int]], *, one_optimum: bool
 ) -> list[Part]:
     """Propose a split by a variable and states of the core, and return its pieces. The last has all other states."""
     problem, own = engine.problem, int(core.variables[variable])
     first, end = core.model_state_start[own : own + 2]
-    named = [tuple((core.origins[core.links.state_start[variable] + group] - first).tolist()) for group in groups]
+    named = [
+        tuple((core.origins[core.links.state_start[variable] + np.array(group)] - first).tolist()) for group in groups
+    ]
     live = problem.allowed[first:end]
     dominated = live & (problem.dominated(own) if one_optimum else False)
     rest = sorted(set(np.flatnonzero(live & ~dominated).tolist()).difference(*named))

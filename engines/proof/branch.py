@@ -9,7 +9,7 @@ from overmind.engines.contract import Prior
 from overmind.engines.dividing import new_pieces, split_part
 from overmind.engines.problem import Problem
 from overmind.engines.proof.deepening import Deepening
-from overmind.engines.proof.descent import EXHAUSTED, FOUND, TRAIL_FULL, Search, dead_at, descend, new_search
+from overmind.engines.proof.nested import Level, NestedSearch
 from overmind.engines.proof.prover import Prover
 from overmind.engines.reduction.core import Core
 from overmind.engines.reduction.shifting import Shifts
@@ -17,7 +17,8 @@ from overmind.engines.steps import Steps
 from overmind.engines.tables import IMPOSSIBLE, TOLERANCE
 from overmind.engines.traits import Traits
 from overmind.models.graph import Floats
-from overmind.models.parts import MAX_DEPTH
+from overmind.models.parts import MAX_DEPTH, Part
+from overmind.models.updates import Bound
 
 _DIVING_SHARE = 0.08  # of the work allowed to a complete pass
 _PATIENCE = 8.0  # a pass starts again once it has taken this many times its expected work
@@ -34,7 +35,6 @@ class Branch(Prover):
     divides = hands_over = foresees = True
     _deepening: Deepening | None = None
     _top = math.inf  # the bound from which the deepening's budgets count
-    _trail_length = 0
     _ended = False
 
     @staticmethod
@@ -81,43 +81,28 @@ class Branch(Prover):
 
     def _pass(self, shifts: Shifts, target: float, allowance: float) -> Steps[float | None]:
         """Look for solutions that reach `target`. Returns the work, or None if the pass was given up."""
-        core, weights = shifts.core, self.problem.whole.shared(_failure_weights)
-        search = new_search(shifts, weights[core.variables], self.incumbent(core), self._trail_length)
-        progress, path = search.progress, list[tuple[int, int]]()
-        while path or (progress.work < allowance and not self.outdated(core)):
+        search = NestedSearch(shifts, self.problem.whole.shared(_failure_weights), self.incumbent)
+        path, pinned = list[int](), 0  # the states that lead to `kept`, and how many of them the consumer has granted
+        while path or (search.work < allowance and not self.outdated(shifts.core)):
             if allowance < math.inf and self._worth_dividing():
                 if target > IMPOSSIBLE:
                     break
                 allowance = math.inf
-            if self.part == self.kept and progress.pinned < len(path):
-                if _path(search, len(path)) != path:  # it has left the piece behind
-                    return self._exhausted(IMPOSSIBLE, progress.work)
-                progress.pinned = len(path)
-            elif (
-                self.asked_to_divide
-                and allowance == math.inf
-                and progress.pinned == len(path)
-                and progress.work > _LEAST_PART
-            ):
-                path = self._hand_over(shifts, search)
-            self.hold(16 * len(search.trail_place) + 4 * shifts.dual.cells.nbytes)
-            yield descend(core.graph, core.links, shifts.dual, search, max(target, self.best_score() + TOLERANCE))
-            weights[core.variables] = search.failures
-            self._foresee(progress.work, is_last=target == IMPOSSIBLE)
-            if progress.status == FOUND:
-                self.offer(search.solution, core)
-                search.guide[:] = search.solution
-            elif progress.status == EXHAUSTED:
-                return self._exhausted(target, progress.work)
-            elif progress.status == TRAIL_FULL:
-                self._trail_length = length = 2 * len(search.trail_place)
-                if 24 * length > self.memory_limit:
-                    self._ended = True
-                    break
-                search = search._replace(
-                    trail_place=np.resize(search.trail_place, length),
-                    trail_value=np.resize(search.trail_value, length),
-                )
+            if pinned < len(path) and self.part == self.kept:
+                if [level.origin for level in search.levels[: len(path)]] != path:  # it has left the piece behind
+                    return self._exhausted(target, search.work)
+                search.pin(pinned := len(path))
+            elif pinned == len(path) and self.asked_to_divide and allowance == math.inf and search.work > _LEAST_PART:
+                path += self._hand_over(search.levels[pinned:])
+            if search.memory > self.memory_limit:
+                self._ended = True
+                break
+            self.hold(search.memory)
+            if found := (yield from search.advance(max(target, self.best_score() + TOLERANCE))):
+                self.offer(*found)
+            self._foresee(search.work, is_last=target == IMPOSSIBLE)
+            if search.exhausted:
+                return self._exhausted(target, search.work)
         return None
 
     def _exhausted(self, target: float, work: float) -> float:
@@ -130,25 +115,23 @@ class Branch(Prover):
         forecast = 0.0 if self.part or self._forecast() == math.inf else self._forecast()
         self.due_work = max(forecast - work, _OVERRUN * work) if forecast and is_last else forecast
 
-    def _hand_over(self, shifts: Shifts, search: Search) -> list[tuple[int, int]]:
-        """Propose a piece for the other states of each of the first open levels. Returns the path to the rest."""
-        core, base, part = shifts.core, search.progress.pinned, self.part
-        wanted = min(new_pieces(self.slots), MAX_DEPTH - len(part)) if self.problem.inherits else 0
-        end = base + min(wanted, (search.progress.depth - base) // 2)
-        for level in range(base, end):
-            taken = [search.state[level : level + 1]]
-            part, others = split_part(self, core, part, search.variable[level], taken, one_optimum=True)
-            self.describe(others, core, search.bounds[level], dead_at(shifts, search, level))
-        if end > base:
-            self.describe(part, core, search.bounds[end], dead_at(shifts, search, end))
+    def _hand_over(self, levels: list[Level]) -> list[int]:
+        """Propose a piece for the other states of each of the first levels. Returns the states that it keeps."""
+        part = self.part
+        count = min(new_pieces(self.slots), MAX_DEPTH - len(part), len(levels) // 2) if self.problem.inherits else 0
+        for level in levels[:count]:
+            part, others = split_part(self, level.core, part, level.variable, [[level.state]], one_optimum=True)
+            self._describe(others, level)
+        if count:
+            self._describe(part, levels[count])
             self.kept = part
-        return _path(search, end)
+        return [level.origin for level in levels[:count]]
 
-
-def _path(search: Search, levels: int) -> list[tuple[int, int]]:
-    """The choices of the first levels that are on the stack."""
-    levels = min(levels, search.progress.depth)
-    return list(zip(search.variable[:levels].tolist(), search.state[:levels].tolist(), strict=True))
+    def _describe(self, piece: Part, level: Level) -> None:
+        """Pass on what is known at a level, so that the piece's search starts from there."""
+        known = self.problem.board.excluded.get(self.problem.part)
+        self.exclude_from(piece, level.dead() | known.states if known else level.dead(), self.cutoff())
+        self.publish(Bound(part=piece, source=self.label, value=max(level.bound, self.cutoff())), str(piece))
 
 
 def _failure_weights(problem: Problem) -> Floats:

@@ -1,4 +1,4 @@
-"""One pass of depth-first branch and bound that shifts costs at every node.
+"""Depth-first branch and bound that shifts costs at every node.
 
 Shifting both bounds the node and propagates zeros. The search branches where the variables' best
 states conflict, preferring variables that have caused failures (Boussemart et al. 2004).
@@ -20,7 +20,10 @@ _WORTH_PROPAGATING = 0.1  # a change to a unary value, as a share of the node's 
 _WORTH_A_ROUND = 0.05  # a drop of the bound, likewise
 _MOST_MARGIN = 2.0  # the slack assumed where there is no solution to measure against
 
-RUNNING, FOUND, EXHAUSTED, TRAIL_FULL = range(4)
+_LARGE_SUBTREE, _LEAST_LARGE = 100.0, 5e6  # its work, in rounds of shifting and at least
+
+RUNNING, FOUND, EXHAUSTED, TRAIL_FULL, LARGE = range(5)
+"""`LARGE`: the present node has just come back from a large subtree, and so should hold another."""
 
 
 class _Progress:
@@ -34,6 +37,7 @@ class _Progress:
     last_conflict: int  # the variable whose choice failed last, which is branched on first; or -1
     status: int
     work: float
+    large_subtree: float  # work
 
 
 class Search(NamedTuple):
@@ -42,6 +46,7 @@ class Search(NamedTuple):
     variable: Ints
     state: Ints
     trail_mark: Ints  # where the trail ended before each level's choice
+    work_mark: Floats  # the work before each level's choice
     bounds: Floats  # before each level's choice; `bounds[depth]` is the present node's
     trail_place: Ints  # the cells of the dual to restore on backtracking
     trail_value: Floats
@@ -56,12 +61,13 @@ class Search(NamedTuple):
     progress: _Progress
 
 
-def new_search(shifts: Shifts, failures: Floats, guide: Ints | None, trail_length: int) -> Search:
+def new_search(shifts: Shifts, failures: Floats, guide: Ints | None) -> Search:
     count, factors = shifts.core.count, len(shifts.core.graph.scope_start) - 1
-    trail_length = max(trail_length, 4 * len(shifts.dual.cells))
+    trail_length = 4 * len(shifts.dual.cells)
     variable, state, trail_mark = np.zeros((3, count + 1), np.int64)
     return Search(
         *(variable, state, trail_mark),
+        work_mark=np.zeros(count + 1),
         bounds=np.full(count + 2, shifts.bound),
         trail_place=np.empty(trail_length, np.int64),
         trail_value=np.empty(trail_length),
@@ -73,7 +79,9 @@ def new_search(shifts: Shifts, failures: Floats, guide: Ints | None, trail_lengt
         conflicts=np.zeros(count, np.bool_),
         solution=np.zeros(count, np.int64),
         guide=np.zeros(count, np.int64) if guide is None else guide,
-        progress=new_scalars(_Progress, last_conflict=-1, status=RUNNING),
+        progress=new_scalars(
+            _Progress, last_conflict=-1, large_subtree=max(_LEAST_LARGE, _LARGE_SUBTREE * shifts.round_work)
+        ),
     )
 
 
@@ -108,7 +116,7 @@ def descend(graph: FactorGraph, links: Links, dual: Dual, search: Search, floor:
         if take:
             search.variable[depth], search.state[depth] = variable, search.solution[variable]
             search.trail_mark[depth], search.bounds[depth + 1] = progress.trail_end, search.bounds[depth]
-            progress.depth = depth + 1
+            search.work_mark[depth], progress.depth = progress.work, depth + 1
         elif depth == progress.pinned:
             progress.status = EXHAUSTED
             break
@@ -126,6 +134,8 @@ def descend(graph: FactorGraph, links: Links, dual: Dual, search: Search, floor:
             progress.last_conflict = variable
         elif take and progress.last_conflict == variable:
             progress.last_conflict = -1
+        elif not take and search.bounds[depth] > IMPOSSIBLE:
+            progress.status = LARGE if progress.work - search.work_mark[depth] > progress.large_subtree else RUNNING
     return float(search.progress.work - work_before)
 
 

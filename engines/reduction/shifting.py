@@ -12,8 +12,11 @@ import numpy as np
 
 from overmind.engines.compiler import inner, kernel
 from overmind.engines.reduction.core import Core
-from overmind.engines.tables import IMPOSSIBLE, Links, advance
+from overmind.engines.tables import IMPOSSIBLE, STEP_WORK, Links, advance
 from overmind.models.graph import MAX_ARITY, FactorGraph, Flags, Floats, Ints, starts_of
+
+_FIRST_ROUNDS = 5
+_CONVERGED, _ROUGHLY_CONVERGED = 0.02, 0.1
 
 
 class Dual(NamedTuple):
@@ -76,10 +79,18 @@ class Shifts:
     def round_work(self) -> float:
         return 3.0 * len(self.core.graph.values) + 20.0 * len(self.dual.cells) + 5000
 
-    @property
-    def recent_drop(self) -> float:
-        """How far the bound has fallen in the later half of the rounds."""
-        return self.lowest[len(self.lowest) // 2] - self.lowest[-1]
+    def has_converged(self, floor: float, *, roughly: bool) -> bool:
+        """Whether the bound has reached `floor`, or the later half of the rounds has closed little of the gap."""
+        if not self.lowest or (self.bound > IMPOSSIBLE and self.bound >= floor and len(self.lowest) < _FIRST_ROUNDS):
+            return False
+        gap, share = self.bound - floor, _ROUGHLY_CONVERGED if roughly else _CONVERGED
+        return not (gap >= 0 and self.lowest[len(self.lowest) // 2] - self.lowest[-1] > share * gap)
+
+    def step(self, floor: float) -> float:
+        """Ascend for about a step's work, and return the work."""
+        rounds = max(1, min(_FIRST_ROUNDS, int(STEP_WORK / self.round_work)))
+        self.ascend(rounds, floor)
+        return rounds * self.round_work
 
     def ascend(self, rounds: int, floor: float) -> None:
         """Update every table there and back `rounds` times, and kill states that cannot reach `floor`.

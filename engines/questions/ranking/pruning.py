@@ -4,8 +4,6 @@ A node's bound comes with max-marginals, and every asked state that cannot reach
 problem is bounded again, with mini-buckets that hold more variables. Once an exact order is cheap, it ends the node.
 """
 
-import heapq
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,11 +11,12 @@ from dataclasses import replace
 import numpy as np
 
 from overmind.engines.contract import Prior
-from overmind.engines.dividing import dividing_when_asked
+from overmind.engines.dividing import new_pieces
 from overmind.engines.elimination.elimination import SUM_WORK, Elimination
 from overmind.engines.elimination.order_search import OrderSearch
 from overmind.engines.exercises import cocktail_party
 from overmind.engines.problem import Problem
+from overmind.engines.questions.ranking.frontier import Frontier, Node, sibling
 from overmind.engines.questions.ranking.leaders import Ranking, Threshold
 from overmind.engines.questions.ranking.ranker import Ranker
 from overmind.engines.questions.ranking.splitting import Splitter, halves
@@ -25,12 +24,14 @@ from overmind.engines.steps import Steps
 from overmind.engines.sums.minibuckets import Minibuckets
 from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, is_allowed
 from overmind.engines.traits import Traits
-from overmind.models.graph import Flags, Floats, Ints
+from overmind.models.graph import Floats, Ints
+from overmind.models.parts import contains
 from overmind.models.updates import unpack_solution
 
 _WIDEST_ORDER = 200.0
 _FIRST_LIMIT, _LIMIT_GROWTH = 2.0**8, 8.0
 _NODE_SHARE = 0.25  # of the work so far, for one round of a node's mini-buckets
+_HASTE = 2.0
 _MOST_ROUNDS = 8
 _WORTH_A_ROUND = 0.1  # a drop of the bound, as a share of the node's gap
 _WORTH_BOUNDING_AGAIN = 0.1  # the share of the asked states that were dropped
@@ -38,7 +39,7 @@ _WORTH_BOUNDING_AGAIN = 0.1  # the share of the asked states that were dropped
 
 class Pruning(Ranker):
     name = "prune"
-    proves = divides = True
+    proves = divides = hands_over = True
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
@@ -51,29 +52,56 @@ class Pruning(Ranker):
 
     def search(self) -> Iterator[float]:
         self._work = 0.0
-        for work in dividing_when_asked(self, self._search(), self.division):
+        for work in self._search():
             self._work += work
             yield work
 
     def _search(self) -> Iterator[float]:
-        root, numbers, closed = self.splitter.core, itertools.count(), IMPOSSIBLE
+        root, excluded = self.splitter.core, self.problem.board.excluded.get(self.part) if self.part else None
         self._scoring, self._scored = (yield from self.scoring()), set[bytes]()
         if self._scoring is None:
             return
-        nodes = [(-math.inf, 0, _FIRST_LIMIT, np.ones(len(root.origins), np.bool_))]
-        while (
-            nodes
-            and not self.leaders.settled_by(-nodes[0][0])
-            and len(nodes) * len(root.origins) < self.memory_limit / 4
-        ):
-            negated, _, limit, live = heapq.heappop(nodes)
-            self.rest = max(-negated, closed)
+        live = ~excluded.states[root.origins] if excluded else np.ones(len(root.origins), np.bool_)
+        closed, part = excluded.floor if excluded else IMPOSSIBLE, self.part
+        frontier = Frontier(Node(math.inf, _FIRST_LIMIT, live, part))
+        while len(frontier) * len(root.origins) < self.memory_limit / 4:
+            if part != self.part:
+                frontier.keep(part := self.part)
+            if not frontier or self.leaders.settled_by(frontier.bound):
+                break
+            self.rest = max(frontier.bound, closed)
+            if self._should_divide and len(frontier) > 1:
+                self._hand_over(frontier, closed)
+            node = frontier.pop()
             yield from self._score_others()
-            bound, limit, children = yield from self._examine(live, limit)
+            bound, children = yield from self._examine(node)
             closed = max(closed, self.leaders.last if children else bound)
             for child in children:
-                heapq.heappush(nodes, (max(negated, -bound), -next(numbers), limit, child))
-        self.rest = max(closed, -nodes[0][0] if nodes else IMPOSSIBLE)
+                frontier.push(child._replace(bound=min(node.bound, bound)))
+        self.rest = max(closed, frontier.bound)
+
+    @property
+    def _should_divide(self) -> bool:
+        """It has been asked to, and has no proposal pending."""
+        return self.asked_to_divide and len(self.kept) <= len(self.part)
+
+    def _hand_over(self, frontier: Frontier, closed: float) -> None:
+        """Each piece gets its nodes' bound and their live states. It keeps the piece with the most nodes."""
+        splits, pieces = frontier.divided(self.problem, self.part, 1 + new_pieces(self.slots))
+        for piece in splits:
+            self.split(piece[-1][0], [piece[-1][1]], piece[:-1])
+        for piece, nodes in pieces.items():
+            rest = max([closed, *(node.bound for node in nodes)])
+            self.publish(self.leaders.ranking(rest, piece, self.label), str(piece))
+            if nodes:
+                dead = np.zeros(len(self.problem.allowed), np.bool_)
+                dead[self.splitter.core.origins] = ~np.logical_or.reduce([node.live for node in nodes])
+                for leader in self.leaders.listed:  # whoever takes the piece must list these too
+                    dead[self.splitter.core.model_state_start[:-1] + leader.solution] &= not contains(
+                        piece, leader.solution
+                    )
+                self.exclude_from(piece, dead, max(closed, self.leaders.last))
+        self.kept = max(pieces, key=lambda piece: (len(pieces[piece]), *(node.bound for node in pieces[piece][:1])))
 
     def _score_others(self) -> Steps[None]:
         """Other engines' best solutions raise the list, and so let more be dropped."""
@@ -91,44 +119,49 @@ class Pruning(Ranker):
         if self._scoring is not None and self.leaders.find(self.leaders.key_of(solution)) is None:
             yield from self.splitter.score(self._scoring, self.splitter.core.project(solution))
 
-    def _examine(self, live: Flags, limit: float) -> Steps[tuple[float, float, list[Flags]]]:
-        """Returns a bound on the node's unlisted explanations, a limit for its children's mini-buckets, and those."""
+    def _examine(self, parent: Node) -> Steps[tuple[float, list[Node]]]:
+        """Returns a bound on the node's unlisted explanations, and its children."""
         root, leaders = self.splitter.core, self.leaders
-        node = Splitter(self.problem.query, core := root.restricted(live), leaders)
+        node = Splitter(self.problem.query, core := root.restricted(parent.live), leaders)
         orders = OrderSearch(core.graph, core.links, _WIDEST_ORDER, self.random, node.stages)
         yield orders.step() + 10.0 * len(root.graph.values) + 300_000
-        clusters = Minibuckets(core.graph, core.links, orders.best.variables, limit, int(node.asked.sum()))
+        clusters = Minibuckets(core.graph, core.links, orders.best.variables, parent.limit, int(node.asked.sum()))
         exact_work = 2 * SUM_WORK * orders.best.cost if orders.complete else math.inf
         fits = orders.complete and 32 * orders.best.entries < self.memory_limit
         if not node.asked.any() or core.constant == IMPOSSIBLE:
             yield from self._score(core.lift(np.zeros(core.count, np.int64)))
-            return IMPOSSIBLE, limit, []
+            return IMPOSSIBLE, []
         if fits and exact_work < 2 * _MOST_ROUNDS * clusters.round_work:
-            return (yield from self._rank_exactly(node, node.elimination(orders.best.variables))), limit, []
+            return (yield from self._rank_exactly(node, node.elimination(orders.best.variables))), []
         self.hold(min(self.memory_limit, clusters.memory))
         bound, ceilings = yield from self._tighten(clusters)
         if bound > IMPOSSIBLE:
             clusters.elimination.decode(solution := np.zeros(core.count, np.int64))
             yield from self._score(core.lift(solution))
         if leaders.settled_by(bound):
-            return bound, limit, []
+            return bound, []
         asked = node.asked[core.owners]
         dropped, live = asked & (ceilings < leaders.last - TOLERANCE), np.zeros(len(self.problem.allowed), np.bool_)
         if not np.logical_or.reduceat(~dropped, core.links.state_start[:-1]).all():
-            return leaders.last, limit, []
+            return leaders.last, []
         live[core.model_state_start[:-1] + core.lift(solution)] = True
         live[core.origins] = ~dropped
-        affordable = _LIMIT_GROWTH * clusters.round_work < _NODE_SHARE * min(self._work, self.work_left)
-        if affordable and not clusters.plan.exact and 2 * _LIMIT_GROWTH * clusters.memory < self.memory_limit:
-            return bound, _LIMIT_GROWTH * limit, [live[root.origins]]
+        again = parent._replace(live=live[root.origins])
+        if self._should_grow(clusters):
+            return bound, [again._replace(limit=_LIMIT_GROWTH * parent.limit)]
         if dropped.sum() > _WORTH_BOUNDING_AGAIN * (asked.sum() - node.asked.sum()):
-            return bound, limit, [live[root.origins]]
-        state = _branching_state(node, clusters, np.where(dropped, IMPOSSIBLE, ceilings))
-        return (
-            bound,
-            limit,
-            [*halves(root, live[root.origins], int(np.searchsorted(root.origins, core.origins[state])))],
-        )
+            return bound, [again]
+        state = int(core.origins[_branching_state(node, clusters, np.where(dropped, IMPOSSIBLE, ceilings))])
+        variable = int(root.variables[root.owners[place := int(np.searchsorted(root.origins, state))]])
+        taken = (*parent.part, (variable, (state - int(root.model_state_start[variable]),)))
+        sides = zip(halves(root, again.live, place), (taken, sibling(self.problem, taken)), strict=True)
+        return bound, [again._replace(live=own, part=part) for own, part in sides]
+
+    def _should_grow(self, clusters: Minibuckets) -> bool:
+        """Larger tables take turns with branching. Where slots are idle, branching comes sooner."""
+        work = self._work / (_HASTE if self._should_divide else 1)
+        affordable = _LIMIT_GROWTH * clusters.round_work < _NODE_SHARE * min(work, self.work_left)
+        return affordable and not clusters.plan.exact and 2 * _LIMIT_GROWTH * clusters.memory < self.memory_limit
 
     def _rank_exactly(self, node: Splitter, elimination: Elimination) -> Steps[float]:
         self.hold(min(self.memory_limit, 2 * elimination.memory))

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from overmind.engines.contract import Prior
-from overmind.engines.dividing import dividing_when_asked
+from overmind.engines.dividing import Division, dividing_when_asked
 from overmind.engines.elimination.elimination import SUM_WORK
 from overmind.engines.planning import affordable_elimination
 from overmind.engines.questions.ranking.ranker import Ranker
+from overmind.engines.steps import Steps
 from overmind.engines.traits import Traits
-from overmind.models.compiled import MAXIMISE_FIRST, SUM
+from overmind.models.compiled import MAXIMISE, MAXIMISE_FIRST, SUM
 
 _CHEAP_WORK = 1e8  # an exact order that costs more is weighed against a relaxed one
 
@@ -26,7 +27,14 @@ class Rank(Ranker):
         return Prior(1.0, start_work=150.0 * traits.links, memory=3 * traits.size)
 
     def search(self) -> Iterator[float]:
-        return dividing_when_asked(self, self._search(), self.division)
+        return dividing_when_asked(self, self._search(), self._division)
+
+    def _division(self) -> Steps[Division]:
+        """Only a variable that is maximised may be split, and those in most tables make the rest cheapest."""
+        core = self.splitter.core
+        yield 100.0 * core.count
+        by_degree = np.argsort(-np.diff(core.links.start))
+        return core, by_degree[self.splitter.stages[by_degree] == MAXIMISE].tolist()
 
     def _search(self) -> Iterator[float]:
         splitter, query = self.splitter, self.problem.query

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from overmind.engines.contract import Engine
-from overmind.engines.dividing import Division
 from overmind.engines.elimination.elimination import SUM_WORK, Elimination
 from overmind.engines.elimination.order_search import OrderSearch
 from overmind.engines.exercises import cocktail_party
@@ -17,7 +16,6 @@ from overmind.engines.questions.ranking.splitting import Splitter
 from overmind.engines.reduction.restriction import restrict
 from overmind.engines.steps import Steps
 from overmind.engines.tables import link
-from overmind.models.compiled import MAXIMISE
 from overmind.models.tasks import Task
 from overmind.models.updates import Update
 
@@ -40,15 +38,8 @@ class Ranker(Engine):
     def exercises(cls) -> Iterator[Problem]:
         yield Problem(replace(cocktail_party(10), chosen=np.arange(10) < 4, top=2))
 
-    def division(self) -> Steps[Division]:
-        """Only a variable that is maximised may be split, and those in most tables make the rest cheapest."""
-        core = self.splitter.core
-        yield 100.0 * core.count
-        by_degree = np.argsort(-np.diff(core.links.start))
-        return core, by_degree[self.splitter.stages[by_degree] == MAXIMISE].tolist()
-
     def summary(self) -> Iterable[Update]:
-        return [self.leaders.ranking(self.rest, self.problem.part, self.label)]
+        return [self.leaders.ranking(self.rest, self.part, self.label)]
 
     def scoring(self) -> Steps[Elimination | None]:
         """An elimination that sums one explanation, if one fits the memory and the time."""
