@@ -29,7 +29,7 @@ class Account:
     speed_up: float = 1.0
     """How much sooner the job's slots would bring its proof than one."""
     decisive: bool = True
-    """Its proof would end the job."""
+    """It is for the job's own question, so a proof of its would end the job."""
     idle: bool = False
     """It has nothing to do for now."""
     started: bool = False
@@ -120,11 +120,13 @@ class Ledger:
         }
         waits = {engine: wait for engine, one in provers.items() if (wait := self._wait_for_proof(one)) is not None}
         soonest = min(waits.values(), default=math.inf)
-        weights = {
-            engine: one.proof_promise
-            * (SETTINGS.outsider + ((soonest / waits[engine]) ** SETTINGS.confidence if engine in waits else 1))
-            for engine, one in provers.items()
-        }
+        gaps = {engine: gap for engine, one in provers.items() if 0 < (gap := one.outlook.bound - self.goal) < math.inf}
+        never = SETTINGS.never * max(time_left, SETTINGS.soonest)
+        weights = {}
+        for engine, account in provers.items():
+            speed = min(soonest, never) / min(waits[engine], never) if engine in waits else 1.0
+            nearness = min(gaps.values()) / gaps[engine] if engine in gaps else 1.0
+            weights[engine] = account.proof_promise * (SETTINGS.outsider + speed**SETTINGS.confidence * nearness**0.5)
         total = sum(weights.values())
         self.proof_shares = {engine: weight / total for engine, weight in weights.items()}
         self.stall = 1 - self._raised_at / age if age else 0.0
@@ -163,7 +165,9 @@ class Ledger:
 def _prior_credit(account: Account) -> float:
     on_trial = account.lifetime < SETTINGS.trial_starts * account.start_time
     trial = SETTINGS.trial_credit * min(0.1 + account.promise, 4 * account.promise)
-    return SETTINGS.promise_credit * account.promise + trial * on_trial
+    return (SETTINGS.promise_credit * account.promise + trial * on_trial) * (
+        1 if account.decisive else SETTINGS.helping
+    )
 
 
 def _due_gain(account: Account, interval: float, time_left: float) -> float:

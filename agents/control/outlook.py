@@ -19,8 +19,12 @@ class Outlook:
         self._seconds: list[float] = []
         self._bounds: list[float] = []
 
+    @property
+    def bound(self) -> float:
+        return self._bounds[-1] if self._bounds else math.inf
+
     def enter(self, seconds: float, bound: float) -> None:
-        if bound < (self._bounds[-1] if self._bounds else math.inf):
+        if bound < self.bound:
             self._seconds.append(seconds)
             self._bounds.append(bound)
 

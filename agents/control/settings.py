@@ -17,6 +17,8 @@ class Settings:
     """For an engine's promise. It never fades, so in a stall the engines share the time by their promise."""
     trial_credit: float = 0.6
     """For an engine that has not yet had the time to show what it can do."""
+    helping: float = 0.3
+    """What is left of these two credits for an engine of another question, which only helps."""
     trial_starts: float = 2.0
     """That time, as a multiple of the engine's time to its first result."""
     lasting_credit: float = 0.1
@@ -47,6 +49,8 @@ class Settings:
     """The share of `stall_credit` that provers get while the answer still rises, since they find answers too."""
     confidence: float = 0.75
     """A prover's share goes by this power of its speed against the quickest. At 1, one wrong forecast costs more."""
+    never: float = 10.0
+    """Forecasts beyond this multiple of the time left count alike. The prover with the tightest bound then leads."""
     outsider: float = 0.05
     """The share that a prover with no prospect keeps, against the quickest."""
     dividing_stall: float = 0.3

@@ -34,7 +34,7 @@ class Anneal(LocalSearcher):
     @staticmethod
     def prior(traits: Traits) -> Prior:
         promise = 0.7 if traits.zero_share < 0.2 else 0.05
-        return Prior(promise, start_work=500.0 * traits.links, memory=2 * traits.size)
+        return Prior(promise, start_work=500.0 * traits.links + 10.0 * traits.entries, memory=2 * traits.size)
 
     def search_core(self, core: Core) -> Iterator[float]:
         penalty = spread = typical_spread(core)

@@ -41,7 +41,7 @@ class Cutset(LocalSearcher):
     @staticmethod
     def prior(traits: Traits) -> Prior:
         promise = 0.05 if traits.degree > 10 else 0.8 if traits.zero_share > 0.2 else 0.2
-        return Prior(promise, start_work=1000.0 * traits.links, memory=3 * traits.size)
+        return Prior(promise, start_work=1000.0 * traits.links + 10.0 * traits.entries, memory=3 * traits.size)
 
     def search_core(self, core: Core) -> Iterator[float]:
         self._spread = typical_spread(core)

@@ -46,7 +46,7 @@ class Tabu(LocalSearcher):
     @staticmethod
     def prior(traits: Traits) -> Prior:
         promise = 0.6 if traits.degree > 10 else 0.05
-        return Prior(promise, start_work=200.0 * traits.links, memory=2 * traits.size)
+        return Prior(promise, start_work=200.0 * traits.links + 10.0 * traits.entries, memory=2 * traits.size)
 
     def search_core(self, core: Core) -> Iterator[float]:
         graph = softened(core.graph, typical_spread(core))

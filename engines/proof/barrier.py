@@ -21,7 +21,7 @@ class Barrier(SlicingProver):
     @staticmethod
     def prior(traits: Traits) -> Prior:
         promise = 0.5 if traits.links < 10_000 else 0.05
-        return Prior(promise, start_work=150.0 * traits.links, memory=2 * traits.size)
+        return Prior(promise, start_work=150.0 * traits.links + 10.0 * traits.entries, memory=2 * traits.size)
 
     def search_core(self, core: Core) -> Iterator[float]:
         elimination = yield from affordable_elimination(self, core, abandon=lambda: self.outdated(core))

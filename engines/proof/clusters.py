@@ -1,14 +1,15 @@
 """Bounds from ever larger tables that are made to agree on all that they share. On grids they close the gap."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 
-from overmind.engines.contract import STEP_WORK, Prior
+from overmind.engines.contract import STEP_WORK, Prior, Setting
 from overmind.engines.elimination.elimination import Elimination
-from overmind.engines.elimination.order import Heuristic, greedy_order
+from overmind.engines.elimination.order import Heuristic, Order, greedy_order
 from overmind.engines.exercises import grid
 from overmind.engines.local.searcher import contribute, grow_region
 from overmind.engines.problem import Problem
@@ -30,6 +31,11 @@ _CONVERGED = 0.08  # the share of the gap that the later half of the rounds has 
 
 class Clusters(Prover):
     name = "clusters"
+    randomised = True
+    settings: ClassVar[Mapping[str, Setting]] = {
+        "width": Setting(_WIDTHS[0], _WIDTHS[0], _WIDTHS[-1], "log2 of the entries in its first tables", (14, 12, 16)),
+    }
+    _widest = _WIDTHS[-1]  # that has not failed to fit
     _width = 0.0  # the latest: a smaller core need not repeat the narrow rounds
 
     @staticmethod
@@ -43,36 +49,41 @@ class Clusters(Prover):
         yield Problem(grid(8))
 
     def search_core(self, core: Core) -> Iterator[float]:
-        eliminated = -1
-        for width in [width for width in _WIDTHS if width >= self._width]:
-            self._width = width
+        """The tables grow while they fit. Which cycles they close is partly luck, so the widest are drawn again."""
+        self._width = max(self._width, self.parameters["width"])
+        while not self.outdated(core):
             order = greedy_order(
-                core.graph, core.links, np.arange(core.count), Heuristic(width, noise=0.5 * (width > 8)), self.random
+                core.graph,
+                core.links,
+                np.arange(core.count),
+                Heuristic(self._width, noise=0.5 * (self._width > 8)),
+                self.random,
             )
             yield 2.5 * order.work
-            if order.eliminated == eliminated:
-                continue
-            elimination, eliminated = (
-                Elimination(core.graph, core.links, order.variables, eliminated=order.eliminated),
-                order.eliminated,
-            )
-            if 8 * elimination.memory > self.memory_limit:
+            proved = yield from self._draw(core, order)
+            if proved or (proved is None and self._width <= _WIDTHS[1]):
                 return
-            clusters = core.after(elimination)
-            yield elimination.plan.work + 20.0 * len(clusters.graph.values)
-            if self.solved_outright(clusters):
-                return
-            separators = Separators.of(clusters.graph, clusters.links)
-            yield _LINK_WORK * len(clusters.graph.scope)
-            memory = clusters.memory + 24 * len(clusters.graph.values) + 4 * int(separators.map_start[-1])
-            if (
-                memory > self.memory_limit
-                or 2 * _FEWEST_ROUNDS * _ENTRY_WORK * separators.map_start[-1] > self.work_left
-            ):
-                return
-            self.hold(memory)
-            if (yield from self._tighten_clusters(core, clusters, separators)) or self.outdated(core):
-                return
+            if proved is None:
+                self._widest = self._width = max(width for width in _WIDTHS if width < self._width)
+            elif not self.outdated(core):
+                self._width = min(self._widest, *(width for width in _WIDTHS if width > self._width), _WIDTHS[-1])
+
+    def _draw(self, core: Core, order: Order) -> Steps[bool | None]:
+        """Returns whether the clusters that this order leaves bring a proof, or None if they do not fit."""
+        elimination = Elimination(core.graph, core.links, order.variables, eliminated=order.eliminated)
+        if 8 * elimination.memory > self.memory_limit:
+            return None
+        clusters = core.after(elimination)
+        yield elimination.plan.work + 20.0 * len(clusters.graph.values)
+        if self.solved_outright(clusters):
+            return True
+        separators = Separators.of(clusters.graph, clusters.links)
+        yield _LINK_WORK * len(clusters.graph.scope)
+        memory = clusters.memory + 24 * len(clusters.graph.values) + 4 * int(separators.map_start[-1])
+        if memory > self.memory_limit or 2 * _FEWEST_ROUNDS * _ENTRY_WORK * separators.map_start[-1] > self.work_left:
+            return None
+        self.hold(memory)
+        return (yield from self._tighten_clusters(core, clusters, separators))
 
     def _tighten_clusters(self, core: Core, clusters: Core, separators: Separators) -> Steps[bool]:
         """Returns whether the bound has met the incumbent. Rounds gain momentum as those of `Shifts` do."""

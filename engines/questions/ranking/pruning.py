@@ -87,7 +87,7 @@ class Pruning(Ranker):
 
     def _hand_over(self, frontier: Frontier, closed: float) -> None:
         """Each piece gets its nodes' bound and their live states. It keeps the piece with the most nodes."""
-        splits, pieces = frontier.divided(self.problem, self.part, 1 + new_pieces(self.slots))
+        splits, pieces = frontier.divided(self.problem, self.part, self._pieces_wanted)
         for piece in splits:
             self.split(piece[-1][0], [piece[-1][1]], piece[:-1])
         for piece, nodes in pieces.items():
@@ -151,11 +151,25 @@ class Pruning(Ranker):
             return bound, [again._replace(limit=_LIMIT_GROWTH * parent.limit)]
         if dropped.sum() > _WORTH_BOUNDING_AGAIN * (asked.sum() - node.asked.sum()):
             return bound, [again]
-        state = int(core.origins[_branching_state(node, clusters, np.where(dropped, IMPOSSIBLE, ceilings))])
+        states = _branching_states(node, clusters, np.where(dropped, IMPOSSIBLE, ceilings))
+        children = [again]
+        for state in core.origins[
+            states[: self._pieces_wanted.bit_length() - 1 if self._should_divide else 1]
+        ].tolist():
+            children = [half for child in children for half in self._halves(child, state)]
+        return bound, children
+
+    def _halves(self, node: Node, state: int) -> list[Node]:
+        """The node with a state of the model taken, and with it refused."""
+        root = self.splitter.core
         variable = int(root.variables[root.owners[place := int(np.searchsorted(root.origins, state))]])
-        taken = (*parent.part, (variable, (state - int(root.model_state_start[variable]),)))
-        sides = zip(halves(root, again.live, place), (taken, sibling(self.problem, taken)), strict=True)
-        return bound, [again._replace(live=own, part=part) for own, part in sides]
+        taken = (*node.part, (variable, (state - int(root.model_state_start[variable]),)))
+        sides = zip(halves(root, node.live, place), (taken, sibling(self.problem, taken)), strict=True)
+        return [node._replace(live=live, part=part) for live, part in sides]
+
+    @property
+    def _pieces_wanted(self) -> int:
+        return 2 * new_pieces(self.slots) if self.part else max(2, self.slots)
 
     def _should_grow(self, clusters: Minibuckets) -> bool:
         """Larger tables take turns with branching. Where slots are idle, branching comes sooner."""
@@ -186,11 +200,11 @@ class Pruning(Ranker):
         return bound, ceilings
 
 
-def _branching_state(node: Splitter, clusters: Minibuckets, ceilings: Floats) -> int:
-    """The best state of the asked variable that is in most mini-buckets, since fixing it loosens the bound least."""
+def _branching_states(node: Splitter, clusters: Minibuckets, ceilings: Floats) -> Ints:
+    """The best state of each asked variable that has a choice. Those in most mini-buckets loosen the bound most."""
     core, plan = node.core, clusters.plan
     choices = np.add.reduceat((ceilings > IMPOSSIBLE).astype(np.int64), core.links.state_start[:-1])
     uses = np.bincount(plan.scope[: plan.scope_start[-1]], minlength=core.count)[plan.rank_of]
-    variable = int(np.where(node.asked & (choices > 1), uses, -1).argmax())
-    first, end = core.links.state_start[variable : variable + 2]
-    return int(first + ceilings[first:end].argmax())
+    variables = np.flatnonzero(node.asked & (choices > 1))
+    best: Ints = np.lexsort((-ceilings, core.owners))[core.links.state_start[:-1]]
+    return best[variables[np.argsort(-uses[variables], kind="stable")]]
