@@ -57,6 +57,11 @@ class Instances:
     def parts(self) -> Sequence[Part]:
         return list(self._parts)
 
+    @property
+    def spreads(self) -> bool:
+        """Whether the engine can use any number of slots."""
+        return self.entrant.engine.randomised or self.entrant.engine.divides
+
     def serve(self, open_leaves: Sequence[Part]) -> None:
         """A prover keeps a part that has been split, and with it its search so far.
 

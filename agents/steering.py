@@ -8,12 +8,12 @@ from overmind.agents.control.factors import Factors
 from overmind.agents.control.law import FIRST_SELECTION, Choice, choose
 from overmind.agents.control.ledger import Account, Ledger
 from overmind.agents.control.settings import SETTINGS
+from overmind.agents.dividing import ask_for_parts, proving_slots
 from overmind.agents.instances import Instance, Instances
 from overmind.agents.opening import Opening
 from overmind.agents.pacing import report_seconds
 from overmind.agents.placement import Placed, Placement
 from overmind.broker.messages import SliceReport, Slot
-from overmind.engines.dividing import new_pieces
 from overmind.engines.question import Standing
 from overmind.engines.registry import Entrant
 from overmind.engines.traits import Traits
@@ -66,7 +66,7 @@ class Steering:
         most, serving = self._query.cores or MAX_CORES, [self.engines[label] for label in self._serving]
         if self._query.memory is not None:
             most = min(most, max(1, self._declarable_memory // max(1, 4 * self.least_memory)))
-        if any(one.entrant.engine.randomised or one.entrant.engine.divides for one in serving):
+        if any(one.spreads for one in serving):
             return most
         self._give_parts()
         return min(most, sum(len(instances.parts) for instances in serving))
@@ -167,13 +167,19 @@ class Steering:
         for label, account in self.ledger.accounts.items():
             account.idle = not room.get(label) or engines[label].last_waited
         forecasts = self.ledger.forecast(age, self._interval(age), self._query.time - age, gap, slots)
+        spread = {} if self._weights.resources or slots < 2 else proving_slots(self.ledger, engines, slots)
+        for label in room:
+            if (engine := engines[label].entrant.engine).proves and engine.randomised:
+                room[label] = min(room[label], math.ceil(spread.get(label, 1)))
         forecasts = {label: forecasts[label] for label, instances in room.items() if instances}
         kept = [placed.instance.label for placed in settling.values()]
         criteria = Factors._fields if any(one.numbered for one in engines.values()) else FIRST_SELECTION
         choice = choose(forecasts, room, max(slots, len(kept)), self._weights, kept=kept, criteria=criteria)
         choice = choice or Choice((), {}, 0.0)
         placement.place(choice.combination, settling, engines, self._suits, age)
-        self._ask_for_parts(age, slots)
+        for label, wanted in spread.items():
+            if engines[label].entrant.engine.divides:
+                ask_for_parts(engines[label], set(self._leaves(label)), wanted, age, slots)
         before = self.tasks
         self.tasks = {
             slot: before[slot]
@@ -200,33 +206,6 @@ class Steering:
             settling=tuple(dict.fromkeys(kept)),
             gains={label: forecasts[label][:3] for label in choice.combination},
         )
-
-    def _ask_for_parts(self, age: float, slots: int) -> None:
-        """Each prover that has fewer parts than its share of the slots is asked to split its longest running."""
-        ledger = self.ledger
-        if ledger.reach < 1 or ledger.stall < SETTINGS.dividing_stall or self._weights.resources:
-            return
-        shares = {
-            label: share for label, share in ledger.proof_shares.items() if self.engines[label].entrant.engine.divides
-        }
-        shares = {
-            label: share
-            for label, share in shares.items()
-            if share >= max(SETTINGS.dividing_share, SETTINGS.dividing_slots / slots)
-        }
-        # A prover that is not divided can use one slot at most.
-        free = slots - sum(
-            min(1.0, slots * share) for label, share in ledger.proof_shares.items() if label not in shares
-        )
-        for label, share in shares.items():
-            instances, leaves = self.engines[label], set(self._leaves(label))
-            wanted = (1 + SETTINGS.spare_parts) * free * share / sum(shares.values())
-            running = [instance for instance in instances.started() if instance.part in leaves]
-            splits = math.ceil((wanted - instances.capacity) / new_pieces(slots)) - sum(one.divides for one in running)
-            least = 0.0 if instances.entrant.engine.hands_over else SETTINGS.least_part * age / math.sqrt(slots)
-            for instance in sorted((one for one in running if not one.divides), key=lambda one: -one.seconds):
-                if (splits := splits - 1) >= 0 and instance.seconds >= least:
-                    instance.outrun_at = SETTINGS.racing * instance.seconds
 
     def _due(self, instance: Instance, report: Report) -> float:
         """The time until the engine has closed all open parts, if the others take as long as this one."""

@@ -1,0 +1,31 @@
+"""How many slots each prover should be able to use, and which of its instances are asked to split their parts."""
+
+import math
+from collections.abc import Collection, Mapping
+
+from overmind.agents.control.ledger import Ledger
+from overmind.agents.control.settings import SETTINGS
+from overmind.agents.instances import Instances
+from overmind.engines.dividing import new_pieces
+from overmind.models.parts import Part
+
+
+def proving_slots(ledger: Ledger, engines: Mapping[str, Instances], slots: int) -> dict[str, float]:
+    """For the provers that should spread over several slots, by parts or by copies. Any other keeps to one."""
+    if ledger.reach < 1 or ledger.stall < SETTINGS.dividing_stall:
+        return {}
+    least, shares = max(SETTINGS.dividing_share, SETTINGS.dividing_slots / slots), ledger.proof_shares
+    spreading = {label: share for label, share in shares.items() if share >= least and engines[label].spreads}
+    free = slots - sum(min(1.0, slots * share) for label, share in shares.items() if label not in spreading)
+    return {label: free * share / sum(spreading.values()) for label, share in spreading.items()}
+
+
+def ask_for_parts(instances: Instances, leaves: Collection[Part], wanted: float, age: float, slots: int) -> None:
+    """If a prover has too few parts for the slots that it should use, ask it to split the longest running."""
+    running = [instance for instance in instances.started() if instance.part in leaves]
+    splits = math.ceil(((1 + SETTINGS.spare_parts) * wanted - instances.capacity) / new_pieces(slots))
+    splits -= sum(instance.divides for instance in running)
+    least = 0.0 if instances.entrant.engine.hands_over else SETTINGS.least_part * age / math.sqrt(slots)
+    for instance in sorted((one for one in running if not one.divides), key=lambda one: -one.seconds):
+        if (splits := splits - 1) >= 0 and instance.seconds >= least:
+            instance.outrun_at = SETTINGS.racing * instance.seconds
