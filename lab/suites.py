@@ -38,6 +38,12 @@ class Member:
         model, beside = load(self.source), Path(f"{str(self.source).removesuffix('.gz')}.evid")
         return model, load_evidence(beside, model) if beside.exists() else {}
 
+    def asked(self, model: Model) -> tuple[str, ...]:
+        """The variables of a marginal MAP question. A `.query` beside the file has their count and their numbers."""
+        beside = Path(f"{str(self.source).removesuffix('.gz')}.query")
+        numbers = beside.read_text().split()[1:] if isinstance(self.source, Path) and beside.exists() else ()
+        return tuple(model.variables[int(number)] for number in numbers)
+
 
 def files_in(paths: Sequence[Path]) -> list[Member]:
     def models(folder: Path) -> Iterator[Path]:

@@ -54,7 +54,7 @@ class Ledger:
         """After a forecast, from 0 to 1: how long the answer has stood, and how near a proof seems."""
         self.goal = -math.inf
         """What a prover's bound must fall to."""
-        self._age = self._raised_at = 0.0
+        self._age = self._raised_at = self._timeliness = 0.0
 
     def enter(self, engine: str, age: float, spent: float, raised: float, lowered: float) -> None:
         """Record a report: how far it raised the answer and lowered the bound."""
@@ -83,6 +83,7 @@ class Ledger:
         freshness = min(1.0, SETTINGS.lasting_credit + sum(one.raises for one in accounts))
         self._judge_proof(age, time_left)
         proof_credit = SETTINGS.stall_credit * self.reach * max(self.stall, SETTINGS.early_proof)
+        proof_credit += SETTINGS.timely_credit * self._timeliness * self.stall**2
         proof_credit += SETTINGS.waiting_credit * (slots > 1) * (1.0 if age < SETTINGS.proof_trial else self.reach**2)
         opening = age * slots < self.opening or not any(one.started for one in accounts)
         forecasts = {}
@@ -130,6 +131,7 @@ class Ledger:
         total = sum(weights.values())
         self.proof_shares = {engine: weight / total for engine, weight in weights.items()}
         self.stall = 1 - self._raised_at / age if age else 0.0
+        self._timeliness = min(1.0, max(0.0, time_left) / soonest)
         self.reach = (
             min(1.0, SETTINGS.overestimate * max(0.0, time_left) / soonest) ** 0.5 if waits else float(bool(provers))
         )

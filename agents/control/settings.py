@@ -40,7 +40,9 @@ class Settings:
     overestimate: float = 20.0
     """A proof is in reach if it is forecast within this many times the time left, since falls quicken near the end."""
     stall_credit: float = 3.0
-    """For the provers together, once the answer has stalled and a proof is in reach. It leaves others a tenth."""
+    """For the provers together, once the answer has stalled and a proof is in reach. It leaves others a fifth."""
+    timely_credit: float = 8.0
+    """Added where the proof is forecast by the deadline. It leaves others a twentieth."""
     waiting_credit: float = 12.0
     """Added where a job has several slots. The others wait for a proof in reach, so its prover must not."""
     proof_trial: float = 0.1
@@ -51,7 +53,7 @@ class Settings:
     """A prover's share goes by this power of its speed against the quickest. At 1, one wrong forecast costs more."""
     never: float = 10.0
     """Forecasts beyond this multiple of the time left count alike. The prover with the tightest bound then leads."""
-    outsider: float = 0.05
+    outsider: float = 0.035
     """The share that a prover with no prospect keeps, against the quickest."""
     dividing_stall: float = 0.3
     """A proof is split over slots only once the answer has stood for this share of the job's age."""

@@ -29,6 +29,11 @@ def _promise(traits: Traits, levels_per_doubling: float) -> float:
     return 0.02 * min(1.0, levels / traits.variables)
 
 
+def _start_work(traits: Traits, entry_work: float) -> float:
+    """Its first result is its last, so this includes filling a first frontier."""
+    return entry_work * traits.entries + 200.0 * traits.links + min(3e7, 1e5 * traits.variables)
+
+
 class _HeuristicSearch(Engine):
     proves = True
 
@@ -73,9 +78,7 @@ class AStar(_HeuristicSearch):
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
-        return Prior(
-            _promise(traits, 2), start_work=30.0 * traits.entries + 200.0 * traits.links, memory=4 * traits.size
-        )
+        return Prior(_promise(traits, 2), start_work=_start_work(traits, 30.0), memory=4 * traits.size)
 
     def search(self) -> Iterator[float]:
         core = self.problem.restricted
@@ -94,7 +97,7 @@ class BestFirst(_HeuristicSearch):
     @staticmethod
     def prior(traits: Traits) -> Prior:
         promise = _promise(traits, 1 / (1.01 - traits.zero_share))  # extreme tables make the search go deep
-        return Prior(promise, start_work=10.0 * traits.entries + 200.0 * traits.links, memory=3 * traits.size)
+        return Prior(promise, start_work=_start_work(traits, 10.0), memory=3 * traits.size)
 
     def search(self) -> Iterator[float]:
         support = self.problem.query.encoding.support

@@ -72,7 +72,8 @@ class Minibucket(SlicingProver):
             if memory > self.table_memory() or plan.work > self.work_left:
                 break
             relaxation = None  # frees the last round's tables before the next are made
-            far = not orders.complete or orders.best.cost > _FAR_FROM_EXACT * plan.work
+            fits = orders.complete and 8 * orders.best.entries < self.table_memory()
+            far = not fits or orders.best.cost > _FAR_FROM_EXACT * plan.work
             relaxation, work = yield from self._relax(core, shifts, buckets, shifting=far and bool(expected_work))
             if plan.exact or (yield from self.exploit(core, relaxation, max(STEP_WORK, plan.work + work))):
                 return

@@ -56,14 +56,14 @@ def speed_ups(
     by_goal: dict[str, list[float]] = defaultdict(list)
     for member in tracked(members, "models"):
         model, evidence = member.load()
-        ones = [simulated(model, evidence, 1, time=seconds, seed=seed, kind=kind) for seed in range(seeds)]
+        query: dict[str, Any] = {"time": seconds, "kind": kind, "over": member.asked(model)}
+        ones = [simulated(model, evidence, 1, seed=seed, **query) for seed in range(seeds)]
         goal = "proof" if kind == "posterior" or all(one.ended_by == "proof" for one in ones) else "value"
         row: dict[str, Any] = {"model": member.name, "goal": goal}
         row["one slot"] = geometric_mean(one.seconds for one in ones)
         for slots in counts:
             ratios = [
-                _sooner(model, evidence, slots, one, goal, outcome, time=seconds, seed=seed, kind=kind)
-                for seed, one in enumerate(ones)
+                _sooner(model, evidence, slots, one, goal, outcome, seed=seed, **query) for seed, one in enumerate(ones)
             ]
             row[f"{slots} slots"] = geometric_mean(ratios)
             by_goal[f"{goal}_on_{slots}"] += ratios

@@ -4,6 +4,7 @@ from functools import cache
 
 import pytest
 
+from overmind.agents.pacing import slice_seconds
 from overmind.lab.simulation import Simulation
 from overmind.models.generator import Recipe, generate
 
@@ -31,6 +32,23 @@ def test_more_slots_prove_sooner():
     assert (eight.status, eight.closed_share) == ("optimal", 1)
     assert eight.log10_probability == pytest.approx(one.log10_probability)
     assert eight.seconds < one.seconds / 2
+
+
+def test_a_search_that_hands_over_its_stack_repeats_little_work():
+    hard = generate(Recipe(variables=110, arcs=3, seed=1))
+    one, many = (Simulation(slots).solve(hard, engines=["branch", "reinforce"], time=100) for slots in (1, 8))
+    assert (one.status, many.status, many.closed_share) == ("optimal", "optimal", 1)
+    assert many.log10_probability == pytest.approx(one.log10_probability)
+    assert many.seconds < one.seconds / 4.5
+    assert many.engine_seconds["branch"] < 1.5 * one.engine_seconds["branch"]
+
+
+def test_many_slots_report_less_often_than_they_end_a_slice_and_lose_no_time():
+    service = Simulation(0)
+    service.add_producer(40, speed=3e7)
+    result = service.solve(model(), engines=["anneal"], time=1)
+    assert service.traffic["slice_report"] < 0.4 * 40 / slice_seconds(1, 40)
+    assert result.engine_seconds["anneal"] > 0.9 * 40
 
 
 def test_a_host_that_joins_holds_a_part_within_a_second_and_its_death_costs_no_answer():

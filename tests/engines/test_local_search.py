@@ -38,6 +38,7 @@ def shortfall(model, engines, seconds, seed, **options):
     ("engine", "seconds", "most"),
     [
         ("anneal", 0.03, 0.22),
+        ("reinforce", 0.01, 0.15),
         ("tabu", 0.05, 0.3),
         ("cutset", 0.1, 0.55),
         ("genetic", 0.03, 4.2),

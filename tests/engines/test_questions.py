@@ -60,7 +60,7 @@ def test_best_explanation_of_a_network(engines, seed):
 @pytest.mark.parametrize(
     ("engine", "kernel"),
     [
-        ("branch", "proof.branch.descend"),
+        ("branch", "proof.nested.descend"),
         ("andor", "proof.andor.explore"),
         ("minibucket", "proof.minibucket.Minibucket.exploit"),
         ("barrier", "proof.barrier.score"),
