@@ -29,9 +29,10 @@ from overmind.models.parts import contains
 from overmind.models.updates import unpack_solution
 
 _WIDEST_ORDER = 200.0
-_FIRST_LIMIT, _LIMIT_GROWTH = 2.0**8, 8.0
-_NODE_SHARE = 0.25  # of the work so far, for one round of a node's mini-buckets
-_HASTE = 2.0
+_FIRST_LIMIT, _LIMIT_GROWTH = 2.0**8, 4.0
+_NODE_SHARE = 0.12  # of the work so far, for one round of a node's mini-buckets
+_HASTE = 2.0  # where slots are idle, tables grow this many times later
+_MOST_ORDERS, _ORDERING_SHARE = 4, 0.05  # for one node, and their share of the work so far
 _MOST_ROUNDS = 8
 _WORTH_A_ROUND = 0.1  # a drop of the bound, as a share of the node's gap
 _WORTH_BOUNDING_AGAIN = 0.1  # the share of the asked states that were dropped
@@ -125,6 +126,8 @@ class Pruning(Ranker):
         node = Splitter(self.problem.query, core := root.restricted(parent.live), leaders)
         orders = OrderSearch(core.graph, core.links, _WIDEST_ORDER, self.random, node.stages)
         yield orders.step() + 10.0 * len(root.graph.values) + 300_000
+        while orders.attempts < _MOST_ORDERS and orders.work < _ORDERING_SHARE * self._work:
+            yield orders.step()
         clusters = Minibuckets(core.graph, core.links, orders.best.variables, parent.limit, int(node.asked.sum()))
         exact_work = 2 * SUM_WORK * orders.best.cost if orders.complete else math.inf
         fits = orders.complete and 32 * orders.best.entries < self.memory_limit
