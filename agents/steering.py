@@ -213,11 +213,13 @@ class Steering:
         parts, account = instances.parts, self.ledger.accounts[instance.label]
         if not instances.entrant.engine.proves or report.state == "waiting":
             return due
-        if not due and instance.part:
+        if instances.entrant.engine.uneven and instance.part:
             # What was foreseen of the whole stands, but a search that has overrun it should take as long again.
             left = account.due - report.seconds / account.speed_up
             return account.due and max(left, account.lifetime / account.speed_up)
-        others = len(parts) - 1 if instance.part and instance.part in parts else 0
+        if not due and instance.part in parts:
+            return account.due if len(parts) > 1 else 0.0
+        others = 0 if not instance.part else len(parts) - 1 if instance.part in parts else len(parts) * (not due)
         useful_slots = max(min(len(parts), slots), account.speed_up)
         return (due + others * (instance.seconds + due)) / useful_slots
 

@@ -65,6 +65,8 @@ class Engine(ABC):
     """It goes on with the piece `kept` of a part that it has split, so a split loses none of its work."""
     foresees: ClassVar[bool] = False
     """Its `due_work` is the work until a proof."""
+    uneven: ClassVar[bool] = False
+    """Its parts differ so much that one says nothing of the others, so it foresees only the whole job."""
     by_default: ClassVar[bool] = True
     """False for an engine that runs only when a query names it."""
     compiles: ClassVar[bool] = True

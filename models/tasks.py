@@ -6,7 +6,7 @@ from pydantic import Field, FiniteFloat
 
 from overmind.models.parts import WHOLE, Part
 from overmind.models.record import Record
-from overmind.models.updates import Name, Split, Updates
+from overmind.models.updates import Name, Split, Updates, latest_updates
 
 
 class Task(Record):
@@ -51,5 +51,5 @@ class Report(Record):
 
     def followed_by(self, later: "Report") -> "Report":
         """One report of two slices of a task."""
-        updates = (*(update for update in self.updates if update not in later.updates), *later.updates)
+        updates = latest_updates((*self.updates, *later.updates))
         return later.model_copy(update={"updates": updates, "seconds": self.seconds + later.seconds})

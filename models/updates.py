@@ -29,6 +29,8 @@ class Update(Record):
 
     types: ClassVar[dict[str, type["Update"]]] = {}
     tag: ClassVar[str]
+    subject: ClassVar[tuple[str, ...] | None] = None
+    """Fields. Of one task's updates that agree on these, only the last need be sent. None if all must be."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -39,6 +41,8 @@ class Update(Record):
 class Solution(Update):
     """A state for every variable. It carries no score: whoever receives it works that out."""
 
+    subject = ("lineage",)
+
     states: bytes
     lineage: int = Field(0, ge=0, lt=2**63)
     """Names the independent start that led here; zero for descendants of the incumbent."""
@@ -46,6 +50,8 @@ class Solution(Update):
 
 class Bound(Update):
     """No solution in the part scores above the value. Minus infinity proves that the part has none."""
+
+    subject = ("part", "source")
 
     value: Score
     part: Part = WHOLE
@@ -94,6 +100,15 @@ def _dumped(update: Update) -> dict[str, Any]:
 Updates = Annotated[
     tuple[Annotated[Update, PlainValidator(_parsed), PlainSerializer(_dumped)], ...], Field(max_length=MAX_UPDATES)
 ]
+
+
+def latest_updates(updates: Iterable[Update]) -> Updates:
+    """One task's updates, less those that a later one replaces."""
+    kept: dict[object, Update] = {}
+    for place, update in enumerate(updates):
+        key = place if update.subject is None else (update.tag, *(getattr(update, field) for field in update.subject))
+        kept[key] = update
+    return tuple(kept.values())
 
 
 def pack_updates(updates: Iterable[Update]) -> bytes:

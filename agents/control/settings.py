@@ -51,7 +51,7 @@ class Settings:
     """The share of `stall_credit` that provers get while the answer still rises, since they find answers too."""
     confidence: float = 0.75
     """A prover's share goes by this power of its speed against the quickest. At 1, one wrong forecast costs more."""
-    never: float = 10.0
+    never: float = 100.0
     """Forecasts beyond this multiple of the time left count alike. The prover with the tightest bound then leads."""
     outsider: float = 0.035
     """The share that a prover with no prospect keeps, against the quickest."""

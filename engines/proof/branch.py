@@ -32,7 +32,7 @@ class Branch(Prover):
     """Asked to divide, it hands over the untried states at the top of its stack, and goes on below them."""
 
     name = "branch"
-    divides = hands_over = foresees = True
+    divides = hands_over = foresees = uneven = True
     _deepening: Deepening | None = None
     _top = math.inf  # the bound from which the deepening's budgets count
     _ended = False
@@ -111,8 +111,8 @@ class Branch(Prover):
         return float(work)
 
     def _foresee(self, work: float, *, is_last: bool) -> None:
-        """A last pass that has overrun its forecast should take a few times as long again. A piece has no forecast."""
-        forecast = 0.0 if self.part or self._forecast() == math.inf else self._forecast()
+        """A last pass that has overrun its forecast should take a few times as long again."""
+        forecast = 0.0 if self._forecast() == math.inf else self._forecast()
         self.due_work = max(forecast - work, _OVERRUN * work) if forecast and is_last else forecast
 
     def _hand_over(self, levels: list[Level]) -> list[int]:

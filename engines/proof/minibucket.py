@@ -42,7 +42,7 @@ class Minibucket(SlicingProver):
 
     name = "minibucket"
     by_default = False  # `andor` builds the same tables, and searches on them too
-    foresees = True
+    foresees = uneven = True
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
@@ -53,7 +53,7 @@ class Minibucket(SlicingProver):
         for work in self._rounds(core, orders):
             spent += work
             # A search that has overrun its forecast should take as long again, and more.
-            known = orders.attempts and orders.complete and not self.part  # a piece says little of the others
+            known = orders.attempts and orders.complete
             expected = self.proof_work(orders.best.cost) if known else 0.0
             self.due_work = expected and max(expected, _ROUND_WORK * spent)
             yield work

@@ -22,7 +22,7 @@ from overmind.engines.steps import at_once
 from overmind.engines.testing.problems import random_part, random_query
 from overmind.engines.testing.truth import Truth
 from overmind.models.parts import WHOLE
-from overmind.models.tasks import Task
+from overmind.models.tasks import Report, Task
 from overmind.models.updates import Bound, Exclusion, Solution, pack_solution, pack_updates, unpack_updates
 from tests.samples import dense_network
 
@@ -136,3 +136,11 @@ def test_worse_shifts_do_not_replace_better_ones():
     for shifts in (worse, better, worse):
         problem.share_shifts(shifts)
     assert problem.shifts.bound == better.bound < worse.bound
+
+
+def test_a_report_of_two_slices_drops_only_what_the_later_replaces():
+    old, new, other = (Solution(states=bytes([n, 0]), lineage=lineage) for n, lineage in enumerate((0, 0, 7)))
+    exclusions = [Exclusion(states=bytes([n]), floor=0) for n in (1, 2)]
+    first = Report(updates=(old, other, exclusions[0]), seconds=1)
+    both = first.followed_by(Report(updates=(new, exclusions[1]), seconds=2, state="finished"))
+    assert (set(both.updates), both.seconds, both.state) == ({new, other, *exclusions}, 3, "finished")

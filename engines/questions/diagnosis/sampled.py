@@ -22,6 +22,8 @@ _MOST_CELLS = 2**20  # of one run's particles by faults and outcomes
 class SampledInformation(Update):
     """For each test, from all of one source's samples so far."""
 
+    subject = ("source",)
+
     source: Name
     samples: PositiveInt
     information: bytes

@@ -38,6 +38,8 @@ class SampleTotals(Update):
     Weights are given over 10 ** `log10_scale`. Each array starts with the total for f = 1.
     """
 
+    subject = ("source", "method")
+
     source: Name
     method: Name
     """The totals of one method are pooled by adding them."""

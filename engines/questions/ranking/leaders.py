@@ -17,6 +17,8 @@ from overmind.models.updates import Name, Score, Update, pack_solution
 class Ranking(Update):
     """The best distinct explanations that an engine knows. It lists them all, so that `rest` stands alone."""
 
+    subject = ("part", "source")
+
     solutions: tuple[bytes, ...] = Field((), max_length=MAX_TOP)
     values: tuple[FiniteFloat, ...] = Field((), max_length=MAX_TOP)
     """They are believed only where the sum behind them is too costly to work out again."""
