@@ -1,6 +1,7 @@
 """How much sooner more slots finish a job, on the fake clock with measured costs."""
 
 import gc
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -27,9 +28,14 @@ _POLL_SECONDS = 0.05
 
 
 def simulated(
-    model: Model, evidence: Mapping[str, Finding], slots: int, enough: float | None = None, **settings: Any
+    model: Model,
+    evidence: Mapping[str, Finding],
+    slots: int,
+    enough: float = math.inf,
+    patience: float = math.inf,
+    **settings: Any,
 ) -> Result | Posterior:
-    """One job on fresh hosts. It is cancelled once its answer reaches `enough`."""
+    """One job on fresh hosts. It is cancelled once its answer reaches `enough`, or after `patience` seconds."""
     gc.unfreeze()
     gc.collect()
     gc.freeze()  # as the agents do, or one of them would be charged for walking all that this process holds
@@ -37,10 +43,10 @@ def simulated(
     for first in range(0, slots, _SLOTS_PER_HOST):
         service.add_producer(min(_SLOTS_PER_HOST, slots - first), slot_memory=min(_SLOT_MEMORY, _ALL_MEMORY // slots))
     service.run_for(_JOINING_SECONDS)
-    call = service.submit(model, evidence, key="measured", **settings)
-    while enough is not None and not call.reply.done():
+    call, end = service.submit(model, evidence, key="measured", **settings), service.now + patience
+    while not call.reply.done():
         service.run_until(call.reply.done, _POLL_SECONDS)
-        if any(best is not None and best >= enough - TIE for best in service.best_scores()):
+        if service.now > end or any(best is not None and best >= enough - TIE for best in service.best_scores()):
             service.cancel("measured")
             break
     return cast(Result | Posterior, service.result(call))
@@ -89,7 +95,7 @@ def _sooner(
     **settings: Any,
 ) -> float:
     enough = one.log10_probability if goal == "value" and isinstance(one, Result) else None
-    many = simulated(model, evidence, slots, enough, **settings)
+    many = simulated(model, evidence, slots, math.inf if enough is None else enough, 2 * one.seconds, **settings)
     if one.ended_by == many.ended_by == "proof" and abs(_value(one) - _value(many)) > TIE:
         outcome.faults.append(f"{model.name}: {slots} slots proved another value than one slot")
     if enough is not None and isinstance(many, Result):
