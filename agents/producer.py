@@ -189,7 +189,7 @@ class Producer(Agent):
         order = Slice(
             _pool_key(lease),
             task,
-            seconds=min(seconds_left, slice_seconds(lease.seconds + elapsed, lease.job_slots)),
+            seconds=min(seconds_left, self._slice_seconds(lease, lease.seconds + elapsed)),
             seconds_left=seconds_left,
             job_memory=task.memory * (len(lease.tasks) if self._host.shared_bench else 1),
             job_slots=lease.job_slots,
@@ -200,6 +200,9 @@ class Producer(Agent):
         job.heard[slot], job.retell, job.running[slot] = job.news_count, False, task
         self._busy.add(slot)
         self.offload(f"slot-{slot}", partial(_run_slice, self._workers[slot], slot, job, order))
+
+    def _slice_seconds(self, lease: Lease, age: float) -> float:
+        return slice_seconds(age, lease.job_slots)
 
     def _take_report(self, done: SliceDone, now: float) -> None:
         slot, job, task, report, loss = done
@@ -219,7 +222,7 @@ class Producer(Agent):
             report = job.held.pop(slot)[1].followed_by(report)
         lease = job.lease
         age, slots = lease.seconds + now - job.leased_at, max(lease.job_slots, lease.consumer_slots)
-        early = report.seconds + slice_seconds(age, lease.job_slots) < report_seconds(age, slots)
+        early = report.seconds + self._slice_seconds(lease, age) < report_seconds(age, slots)
         if early and job.reported and not report.is_urgent and self._jobs.get(lease.job) is job:
             job.held[slot] = task, report
         else:

@@ -11,10 +11,11 @@ from contextlib import ExitStack
 import numpy as np
 import psutil
 
+from overmind.agents.pacing import report_seconds
 from overmind.agents.producer import Producer, SliceDone
 from overmind.agents.runner import Runner
 from overmind.broker.codec import encode
-from overmind.broker.messages import Message
+from overmind.broker.messages import Lease, Message
 from overmind.broker.rabbit import RabbitTransport
 from overmind.broker.transport import Link, Receiver
 from overmind.client import connect
@@ -88,6 +89,10 @@ class _PretendingProducer(Producer):
         self._fetcher.put(model)
         self._now = 0.0
         self._slice: tuple[float, SliceDone] | None = None
+
+    def _slice_seconds(self, lease: Lease, age: float) -> float:
+        """One slice for each report, since the consumer cannot tell the difference."""
+        return report_seconds(age, max(lease.job_slots, lease.consumer_slots))
 
     def offload(self, executor: str, work: Callable[[], object]) -> None:
         if isinstance(done := work(), SliceDone):
