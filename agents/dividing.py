@@ -20,6 +20,18 @@ def proving_slots(ledger: Ledger, engines: Mapping[str, Instances], slots: int) 
     return {label: free * share / sum(spreading.values()) for label, share in spreading.items()}
 
 
+def most_copies(instances: Instances, proving: float | None, slots: int, *, dividing: bool) -> int:
+    """How many instances an engine may run. `proving` is its number of `proving_slots`, if it has one.
+
+    While a proof is being divided, a slot that waits for a part is better idle: it can start at once, and the consumer
+    has fewer reports to read.
+    """
+    engine = instances.entrant.engine
+    if engine.randomised and engine.proves:
+        return math.ceil(proving or 1)
+    return math.ceil(SETTINGS.searching_share * slots) if engine.randomised and dividing else slots
+
+
 def ask_for_parts(instances: Instances, leaves: Collection[Part], wanted: float, age: float, slots: int) -> None:
     """If a prover has too few parts for the slots that it should use, ask it to split the longest running."""
     running = [instance for instance in instances.started() if instance.part in leaves]

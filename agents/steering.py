@@ -8,7 +8,7 @@ from overmind.agents.control.factors import Factors
 from overmind.agents.control.law import FIRST_SELECTION, Choice, choose
 from overmind.agents.control.ledger import Account, Ledger
 from overmind.agents.control.settings import SETTINGS
-from overmind.agents.dividing import ask_for_parts, proving_slots
+from overmind.agents.dividing import ask_for_parts, most_copies, proving_slots
 from overmind.agents.instances import Instance, Instances
 from overmind.agents.opening import Opening
 from overmind.agents.pacing import report_seconds
@@ -137,10 +137,10 @@ class Steering:
         least_charge = SETTINGS.idle_charge * self._interval(age) * (report.state in ("waiting", "crashed"))
         self.ledger.enter(label, age, max(report.seconds, least_charge), raised, lowered)
         account.outlook.enter(account.lifetime, self._engine_bounds.get(label, math.inf))
+        account.due, account.space = self._due(instance, report), max(account.space, report.memory)
         if report.kept and report.kept != instance.part and instance.part not in self._leaves(label):
             instances.narrow(instance, report.kept)
             self._unserved = True
-        account.due, account.space = self._due(instance, report), max(account.space, report.memory)
         if account.raises < SETTINGS.stalled and account.lifetime > SETTINGS.first_retuning * 2**instances.retunings:
             instances.retunings += 1
         if (placed := self.placement.placed.get(message.slot)) is not None and placed.instance is instance:
@@ -168,9 +168,9 @@ class Steering:
             account.idle = not room.get(label) or engines[label].last_waited
         forecasts = self.ledger.forecast(age, self._interval(age), self._query.time - age, gap, slots)
         spread = {} if self._weights.resources or slots < 2 else proving_slots(self.ledger, engines, slots)
+        dividing = any(label in self._own_parts for label in spread)
         for label in room:
-            if (engine := engines[label].entrant.engine).proves and engine.randomised:
-                room[label] = min(room[label], math.ceil(spread.get(label, 1)))
+            room[label] = min(room[label], most_copies(engines[label], spread.get(label), slots, dividing=dividing))
         forecasts = {label: forecasts[label] for label, instances in room.items() if instances}
         kept = [placed.instance.label for placed in settling.values()]
         criteria = Factors._fields if any(one.numbered for one in engines.values()) else FIRST_SELECTION

@@ -61,7 +61,9 @@ class Settings:
     """A split repeats work, so it pays only for a prover whose share is at least this many slots."""
     dividing_share: float = 0.2
     """Nor is a prover split that has a lesser share, since its pieces would only be in the way."""
-    spare_parts: float = 0.25
+    searching_share: float = 0.03
+    """Of the slots, the most for each local search while a proof is being divided."""
+    spare_parts: float = 0.5
     """Parts that should be waiting, for each slot, so that one that closes its part need not wait for a split."""
     split_efficiency: float = 0.4
     """The share of its slots' speed that a proof should gain from being split."""
