@@ -10,14 +10,21 @@ from overmind.engines.dividing import new_pieces
 from overmind.models.parts import Part
 
 
-def proving_slots(ledger: Ledger, engines: Mapping[str, Instances], slots: int) -> dict[str, float]:
+def proving_slots(ledger: Ledger, engines: Mapping[str, Instances], slots: int, time_left: float) -> dict[str, float]:
     """For the provers that should spread over several slots, by parts or by copies. Any other keeps to one."""
     if ledger.reach < 1 or ledger.stall < SETTINGS.dividing_stall:
         return {}
     least, shares = max(SETTINGS.dividing_share, SETTINGS.dividing_slots / slots), ledger.proof_shares
     spreading = {label: share for label, share in shares.items() if share >= least and engines[label].spreads}
     free = slots - sum(min(1.0, slots * share) for label, share in shares.items() if label not in spreading)
-    return {label: free * share / sum(spreading.values()) for label, share in spreading.items()}
+    wanted = {label: free * share / sum(spreading.values()) for label, share in spreading.items()}
+    # Copies can be stopped at no cost, so a few may run on trial. A split cannot be taken back.
+    on_trial = {
+        label: min(own, SETTINGS.trial_share * slots)
+        for label, own in wanted.items()
+        if not engines[label].entrant.engine.divides
+    }
+    return on_trial | {label: own for label, own in wanted.items() if ledger.is_in_reach(label, time_left)}
 
 
 def most_copies(instances: Instances, proving: float | None, slots: int, *, dividing: bool) -> int:

@@ -167,7 +167,11 @@ class Steering:
         for label, account in self.ledger.accounts.items():
             account.idle = not room.get(label) or engines[label].last_waited
         forecasts = self.ledger.forecast(age, self._interval(age), self._query.time - age, gap, slots)
-        spread = {} if self._weights.resources or slots < 2 else proving_slots(self.ledger, engines, slots)
+        spread = (
+            {}
+            if self._weights.resources or slots < 2
+            else proving_slots(self.ledger, engines, slots, self._query.time - age)
+        )
         dividing = any(label in self._own_parts for label in spread)
         for label in room:
             room[label] = min(room[label], most_copies(engines[label], spread.get(label), slots, dividing=dividing))

@@ -136,6 +136,12 @@ class Ledger:
             min(1.0, SETTINGS.overestimate * max(0.0, time_left) / soonest) ** 0.5 if waits else float(bool(provers))
         )
 
+    def is_in_reach(self, engine: str, time_left: float) -> bool:
+        """Whether the engine's own proof is in reach by a forecast, and not only for want of one."""
+        account = self.accounts[engine]
+        known = (account.due_worth and account.due) or account.outlook.seconds_to(self.goal, account.lifetime)
+        return bool(known) and (self._wait_for_proof(account) or 0.0) <= SETTINGS.overestimate * time_left
+
     def _wait_for_proof(self, account: Account) -> float | None:
         """By the engine's own word and by the fall of its bound. None while it is on trial."""
         foreseen = account.due if account.due_worth and account.due else None

@@ -61,6 +61,8 @@ class Settings:
     """A split repeats work, so it pays only for a prover whose share is at least this many slots."""
     dividing_share: float = 0.2
     """Nor is a prover split that has a lesser share, since its pieces would only be in the way."""
+    trial_share: float = 0.2
+    """Of the slots, the most for the copies of a prover whose own proof is not yet forecast to be in reach."""
     searching_share: float = 0.03
     """Of the slots, the most for each local search while a proof is being divided."""
     spare_parts: float = 0.5

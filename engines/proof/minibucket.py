@@ -53,9 +53,9 @@ class Minibucket(SlicingProver):
         for work in self._rounds(core, orders):
             spent += work
             # A search that has overrun its forecast should take as long again, and more.
-            known = orders.attempts and orders.complete
-            expected = self.proof_work(orders.best.cost) if known else 0.0
-            self.due_work = expected and max(expected, _ROUND_WORK * spent)
+            if orders.attempts:
+                cost = orders.best.cost if orders.complete else 2.0**_WIDEST_ORDER
+                self.due_work = max(self.proof_work(cost), _ROUND_WORK * spent)
             yield work
 
     def _rounds(self, core: Core, orders: SharedOrderSearch) -> Iterator[float]:
