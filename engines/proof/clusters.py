@@ -24,6 +24,7 @@ from overmind.engines.traits import Traits
 from overmind.models.graph import FactorGraph
 
 _WIDTHS = (4.0, 8.0, 10.0, 12.0, 14.0, 16.0, 18.0)
+_REDRAWN = 4  # of the widest that fit
 _ENTRY_WORK, _LINK_WORK = 1.5, 6000.0  # to diffuse through one entry, and to find the separators of one link
 _FIRST_ROUNDS, _FEWEST_ROUNDS = 6, 20
 _CONVERGED = 0.08  # the share of the gap that the later half of the rounds has closed
@@ -36,6 +37,7 @@ class Clusters(Prover):
         "width": Setting(_WIDTHS[0], _WIDTHS[0], _WIDTHS[-1], "log2 of the entries in its first tables", (14, 12, 16)),
     }
     _widest = _WIDTHS[-1]  # that has not failed to fit
+    _grown = False
     _width = 0.0  # the latest: a smaller core need not repeat the narrow rounds
 
     @staticmethod
@@ -49,7 +51,7 @@ class Clusters(Prover):
         yield Problem(grid(8))
 
     def search_core(self, core: Core) -> Iterator[float]:
-        """The tables grow while they fit. Which cycles they close is partly luck, so the widest are drawn again."""
+        """The tables grow while they fit. Which cycles they close is partly luck, so then more are drawn."""
         self._width = max(self._width, self.parameters["width"])
         while not self.outdated(core):
             order = greedy_order(
@@ -64,9 +66,12 @@ class Clusters(Prover):
             if proved or (proved is None and self._width <= _WIDTHS[1]):
                 return
             if proved is None:
-                self._widest = self._width = max(width for width in _WIDTHS if width < self._width)
-            elif not self.outdated(core):
-                self._width = min(self._widest, *(width for width in _WIDTHS if width > self._width), _WIDTHS[-1])
+                self._widest = max(width for width in _WIDTHS if width < self._width)
+            if not self.outdated(core):
+                self._grown |= self._width >= self._widest
+                fitting = [width for width in _WIDTHS if width <= self._widest]
+                wider = min((width for width in fitting if width > self._width), default=self._widest)
+                self._width = float(self.generator.choice(fitting[-_REDRAWN:])) if self._grown else wider
 
     def _draw(self, core: Core, order: Order) -> Steps[bool | None]:
         """Returns whether the clusters that this order leaves bring a proof, or None if they do not fit."""
