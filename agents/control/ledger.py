@@ -173,9 +173,7 @@ class Ledger:
 def _prior_credit(account: Account) -> float:
     on_trial = account.lifetime < SETTINGS.trial_starts * account.start_time
     trial = SETTINGS.trial_credit * min(0.1 + account.promise, 4 * account.promise)
-    return (SETTINGS.promise_credit * account.promise + trial * on_trial) * (
-        1 if account.decisive else SETTINGS.helping
-    )
+    return SETTINGS.promise_credit * account.promise + trial * on_trial
 
 
 def _due_gain(account: Account, interval: float, time_left: float) -> float:

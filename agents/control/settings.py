@@ -17,8 +17,6 @@ class Settings:
     """For an engine's promise. It never fades, so in a stall the engines share the time by their promise."""
     trial_credit: float = 0.6
     """For an engine that has not yet had the time to show what it can do."""
-    helping: float = 0.3
-    """What is left of these two credits for an engine of another question, which only helps."""
     trial_starts: float = 2.0
     """That time, as a multiple of the engine's time to its first result."""
     lasting_credit: float = 0.1
