@@ -112,8 +112,7 @@ class Instances:
 
     def started(self) -> Iterator[Instance]:
         """Those that can run, the hardest part first."""
-        healthy = self.crashes < SETTINGS.most_crashes
-        return (instance for instance in self._on_open_parts() if healthy and instance.state == "ready")
+        return filter(self.can_run, self._on_open_parts())
 
     def _on_open_parts(self) -> Iterator[Instance]:
         return filter(None, map(self._by_place.get, product(self._parts, range(self._copies))))

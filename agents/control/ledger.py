@@ -42,6 +42,11 @@ class Account:
     reports: float = 0.0
     helpful: float = 0.0
 
+    @property
+    def foreseen(self) -> float | None:
+        """The time to a proof, if the engine itself gives one."""
+        return self.due if self.due_worth and self.due else None
+
 
 class Ledger:
     def __init__(self) -> None:
@@ -139,12 +144,12 @@ class Ledger:
     def is_in_reach(self, engine: str, time_left: float) -> bool:
         """Whether the engine's own proof is in reach by a forecast, and not only for want of one."""
         account = self.accounts[engine]
-        known = (account.due_worth and account.due) or account.outlook.seconds_to(self.goal, account.lifetime)
+        known = account.foreseen or account.outlook.seconds_to(self.goal, account.lifetime)
         return bool(known) and (self._wait_for_proof(account) or 0.0) <= SETTINGS.overestimate * time_left
 
     def _wait_for_proof(self, account: Account) -> float | None:
         """By the engine's own word and by the fall of its bound. None while it is on trial."""
-        foreseen = account.due if account.due_worth and account.due else None
+        foreseen = account.foreseen
         extrapolated = account.outlook.seconds_to(self.goal, account.lifetime)
         if extrapolated is None:
             if foreseen is None and account.lifetime < SETTINGS.trial_starts * account.start_time:

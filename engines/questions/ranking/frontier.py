@@ -21,7 +21,7 @@ class Node(NamedTuple):
     part: Part  # the branches that lead to it
 
 
-class Division(NamedTuple):
+class Partition(NamedTuple):
     splits: list[Part]
     """Each is a piece, and so names the split of the part just above it. Parents come first."""
     pieces: dict[Part, list[Node]]
@@ -49,19 +49,19 @@ class Frontier:
     def keep(self, part: Part) -> None:
         self._heap = sorted(entry for entry in self._heap if entry[2].part[: len(part)] == part)
 
-    def divided(self, problem: Problem, part: Part, wanted: int) -> Division:
+    def divided(self, problem: Problem, part: Part, wanted: int) -> Partition:
         """Follow the branches down from `part`, until so many pieces have open nodes. Some pieces may have none."""
-        division = Division([], {part: [node for _, _, node in self._heap]})
-        pieces = division.pieces
-        while sum(map(bool, pieces.values())) < wanted and len(division.splits) < _MOST_SPLITS:
+        partition = Partition([], {part: [node for _, _, node in self._heap]})
+        pieces = partition.pieces
+        while sum(map(bool, pieces.values())) < wanted and len(partition.splits) < _MOST_SPLITS:
             fullest = max(pieces, key=lambda piece: len(pieces[piece]))
             if len(pieces[fullest]) < 2 or len(fullest) == MAX_DEPTH:
                 break
             nodes, depth = pieces.pop(fullest), len(fullest)
-            division.splits.append(one := nodes[0].part[: depth + 1])
+            partition.splits.append(one := nodes[0].part[: depth + 1])
             for piece in one, sibling(problem, one):
                 pieces[piece] = [node for node in nodes if node.part[depth] == piece[depth]]
-        return division
+        return partition
 
 
 def sibling(problem: Problem, piece: Part) -> Part:
