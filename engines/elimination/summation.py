@@ -3,8 +3,6 @@
 A step of weight w takes the power sum (sum of x ** (1 / w)) ** w. An exact plan has weights of 1.
 """
 
-import math
-
 from overmind.engines.compiler import inner, kernel
 from overmind.engines.elimination.blocks import (
     Step,
@@ -18,12 +16,11 @@ from overmind.engines.elimination.blocks import (
     sum_block,
 )
 from overmind.engines.elimination.plan import MESSAGE, STEP_FIELDS, Plan
-from overmind.engines.exponential import power_of_ten
+from overmind.engines.exponential import log_of, power_of_ten
 from overmind.engines.tables import IMPOSSIBLE
 from overmind.models.graph import Floats
 
 _EXPONENTIAL_WORK = 3.0
-_LN_10 = math.log(10)
 
 
 @kernel
@@ -55,19 +52,19 @@ def sum_step(
 def _sum_states(arena: Floats, weight: float, step: Step, space: Workspace) -> None:
     """Each entry keeps its greatest term, and the total as a multiple of that, so nothing underflows."""
     peaks, terms, totals, power = arena[space.bases[len(step.inputs)] :], space.sums, space.totals, 1 / weight
+    sum_block(arena, space, len(step.inputs), step.block)
     for entry in range(step.block):
-        peaks[entry], totals[entry] = IMPOSSIBLE, 1.0
-    for _ in range(step.states):
+        peaks[entry], totals[entry] = terms[entry], 1.0
+    for _ in range(1, step.states):
+        go_to_next_state(step, space)
         sum_block(arena, space, len(step.inputs), step.block)
         for entry in range(step.block):
             term, peak = terms[entry], peaks[entry]
             ratio = power_of_ten(-abs(term - peak) * power)
             totals[entry] = totals[entry] * ratio + 1 if term > peak else totals[entry] + ratio
             peaks[entry] = term if term > peak else peak
-        go_to_next_state(step, space)
     for entry in range(step.block):
-        if totals[entry] > 1:
-            peaks[entry] += math.log(totals[entry]) * (weight / _LN_10)
+        peaks[entry] += weight * log_of(totals[entry])
 
 
 @kernel
@@ -111,6 +108,12 @@ def step_back(
 
 
 @inner
+def has_beliefs(plan: Plan, table: int) -> bool:
+    """Unary tables, messages and shifts have them. The model's other tables pass nothing on."""
+    return bool(table < len(plan.variables) or table >= plan.steps[MESSAGE])
+
+
+@inner
 def _spread_beliefs(
     plan: Plan, arena: Floats, beliefs: Floats, weight: float, step: Step, first_input: int, space: Workspace
 ) -> None:
@@ -125,7 +128,7 @@ def _spread_beliefs(
             for entry in range(step.block):
                 terms[entry] += above[entry] - message[entry] if terms[entry] > IMPOSSIBLE else 0.0
         for row in range(first_input, inputs):
-            if len(plan.variables) <= step.inputs[row] < plan.steps[MESSAGE]:  # one of the model's own tables
+            if not has_beliefs(plan, step.inputs[row]):
                 continue
             if weight:
                 add_block(beliefs, space, row, step.block)

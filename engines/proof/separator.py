@@ -57,7 +57,7 @@ class Separator(SlicingProver):
     @staticmethod
     def prior(traits: Traits) -> Prior:
         promise = 0.8 if traits.degree > 10 else 0.005  # it finds out at once if a model does not suit it
-        return Prior(promise, start_work=1000.0 * traits.links, memory=4 * traits.size)
+        return Prior(promise, start_work=1000.0 * traits.links + 10.0 * traits.entries, memory=4 * traits.size)
 
     def dividing_variables(self, core: Core) -> Steps[Iterable[int]]:
         yield 100.0 * len(core.graph.scope)

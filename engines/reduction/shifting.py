@@ -12,7 +12,7 @@ import numpy as np
 
 from overmind.engines.compiler import inner, kernel
 from overmind.engines.reduction.core import Core
-from overmind.engines.tables import IMPOSSIBLE, STEP_WORK, Links, advance
+from overmind.engines.tables import IMPOSSIBLE, STEP_WORK, Links, advance, link
 from overmind.models.graph import MAX_ARITY, FactorGraph, Flags, Floats, Ints, starts_of
 
 _FIRST_ROUNDS = 5
@@ -110,6 +110,18 @@ class Shifts:
     def remainder(self) -> FactorGraph:
         """Return what is left in the tables. With `unaries` it adds up to the core."""
         return self.core.graph._replace(values=remaining_values(self.core.graph, self.dual))
+
+    def shifted(self) -> Core:
+        """The core with the same score for each solution, as the remainder and a unary table for each variable."""
+        graph, own = self.remainder(), np.arange(self.core.count)
+        graph = FactorGraph(
+            graph.sizes,
+            np.append(graph.scope_start, len(graph.scope) + 1 + own),
+            np.append(graph.scope, own),
+            np.append(graph.table_start, len(graph.values) + self.core.links.state_start[1:]),
+            np.append(graph.values, self.unaries),
+        )
+        return replace(self.core, graph=graph, links=link(graph))
 
 
 @inner

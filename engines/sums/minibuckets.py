@@ -5,8 +5,6 @@ result an upper bound, whatever is shifted between them. With a weight of 1 each
 join-graph propagation (Mateescu et al. 2010), which bounds nothing but is often nearer the truth.
 """
 
-import math
-
 import numpy as np
 
 from overmind.engines.compiler import inner, kernel
@@ -14,8 +12,8 @@ from overmind.engines.elimination.blocks import Workspace, new_workspace
 from overmind.engines.elimination.elimination import Elimination
 from overmind.engines.elimination.execute import copy_unaries, maximise_step
 from overmind.engines.elimination.plan import END, FIRST, MATCHED, MESSAGE, STEP_FIELDS, TARGET, Plan
-from overmind.engines.elimination.summation import step_back, sum_step
-from overmind.engines.exponential import power_of_ten
+from overmind.engines.elimination.summation import has_beliefs, step_back, sum_step
+from overmind.engines.exponential import log_of, power_of_ten
 from overmind.engines.steps import Steps
 from overmind.engines.tables import IMPOSSIBLE, STEP_WORK, Links
 from overmind.models.graph import FactorGraph, Flags, Floats, Ints
@@ -41,6 +39,8 @@ class Minibuckets:
         self.makes_message: Flags = steps[:, TARGET] == steps[:, MESSAGE]
         self.groups = np.bincount(self.ranks[self.makes_message], minlength=len(order))
         """By rank, the number of its mini-buckets."""
+        self._made = slice(plan.offset[steps[0, MESSAGE]] if len(steps) else plan.offset[-1], None)
+        """The messages and shifts in the arena. The room of the model's own tables is never touched in the beliefs."""
         self._beliefs, self._blend, self._has_gone_back = np.empty(0), 0.0, False
         self.weigh(0.0)
 
@@ -54,7 +54,7 @@ class Minibuckets:
 
     def start(self) -> None:
         """Load the tables, with no shifts and no beliefs."""
-        self.elimination.arena[:] = 0
+        self.elimination.arena[self._made] = 0
         self.elimination.load(np.zeros(len(self.elimination.graph.sizes), np.int64))
         self._beliefs, self._has_gone_back = np.zeros(len(self.elimination.arena)), False
 
@@ -84,7 +84,7 @@ class Minibuckets:
         """
         plan, at, arena = self.plan, len(self.plan.steps), self.elimination.arena
         self._beliefs, self._has_gone_back = self._beliefs if len(self._beliefs) else np.empty(len(arena)), True
-        self._beliefs[:] = 0
+        self._beliefs[self._made] = self._beliefs[: len(self.elimination.unaries)] = 0
         self._beliefs[plan.offset[plan.leftover]] = self._summed == len(plan.variables)
         clear_maxima(plan, self._beliefs, self._summed)
         while at > 0:
@@ -130,8 +130,9 @@ def shift_and_sum(
 def clear_maxima(plan: Plan, beliefs: Floats, summed: int) -> None:
     """The beliefs of the tables in the buckets that maximise start from minus infinity."""
     for table in plan.bucket[plan.bucket_start[summed] : plan.bucket_start[-1]]:
-        for entry in range(plan.offset[table], plan.offset[table + 1]):
-            beliefs[entry] = IMPOSSIBLE
+        if has_beliefs(plan, table):
+            for entry in range(plan.offset[table], plan.offset[table + 1]):
+                beliefs[entry] = IMPOSSIBLE
 
 
 @kernel
@@ -149,7 +150,7 @@ def spread_down(plan: Plan, arena: Floats, beliefs: Floats, weights: Floats, sum
             work += step_back(plan, arena, beliefs, weight, at, 0, 0, space, np.inf)[1]
         else:
             for entry in range(len(own)):
-                context = weight * math.log10(max(own[entry], 1e-300)) if weight else own[entry]
+                context = weight * log_of(max(own[entry], 1e-300)) if weight else own[entry]
                 own[entry] = context - (message[entry] if message[entry] > IMPOSSIBLE else 0.0)
             work += 4.0 * len(own)
     return at, work
@@ -189,7 +190,7 @@ def _believe(plan: Plan, arena: Floats, beliefs: Floats, weight: float, at: int,
         shifts[entry] = 0.0 if weight else IMPOSSIBLE
     work = step_back(plan, arena, beliefs, weight, at, last - plan.steps[at + FIRST], 0, space, np.inf)[1]
     for entry in range(len(shifts) if weight else 0):
-        shifts[entry] = math.log10(shifts[entry]) if shifts[entry] > _VANISHED else IMPOSSIBLE
+        shifts[entry] = log_of(shifts[entry]) if shifts[entry] > _VANISHED else IMPOSSIBLE
     return work + 4.0 * len(own)
 
 
@@ -223,7 +224,7 @@ def _shift_sums(plan: Plan, arena: Floats, beliefs: Floats, weight: float, rate:
             peak = max(peak, _pooled(plan, arena, beliefs, weight, at, groups, entry))
         for entry in range(context, entries, contexts):
             total += power_of_ten(_pooled(plan, arena, beliefs, weight, at, groups, entry) - peak)
-        overcounted = (peak + math.log10(total)) * (1 - 1 / (weight * groups))
+        overcounted = (peak + log_of(total)) * (1 - 1 / (weight * groups))
         for entry in range(context, entries, contexts):
             common, lowered, vanished = _pooled(plan, arena, beliefs, weight, at, groups, entry), 0.0, 0
             for own in range(at, at + groups * STEP_FIELDS, STEP_FIELDS):

@@ -197,7 +197,7 @@ def test_pruning_by_minibuckets_agrees_with_enumeration(calls_of, monkeypatch):
     for constant, value in {"_FIRST_LIMIT": 8.0, "_NODE_SHARE": 0, "SUM_WORK": 1e9}.items():
         monkeypatch.setattr(f"overmind.engines.questions.ranking.pruning.{constant}", value)
     branchings = calls_of("overmind.engines.questions.ranking.pruning.halves")
-    for seed in range(40):
+    for seed in range(60):
         sample, evidence, random = posed(dense_network, seed, share=0.05)
         over, top = some_of(sample.model.variables, random), int(random.choice([1, 1, 3]))
         result = Simulation().solve(sample.model, evidence, over=over, top=top, engines=["prune"])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from overmind.engines.problem import Problem
-from overmind.models.graph import Flags
+from overmind.models.graph import Flags, Ints
 from overmind.models.parts import MAX_DEPTH, Part, restricted_to
 
 _MOST_SPLITS = 64  # in one division; a long chain of closed branches must not flood the consumer
@@ -19,6 +19,7 @@ class Node(NamedTuple):
     limit: float  # of its mini-buckets
     live: Flags  # by state of the root's core
     part: Part  # the branches that lead to it
+    order: Ints | None = None  # its parent's, in the model's variables
 
 
 class Partition(NamedTuple):

@@ -20,6 +20,8 @@ from overmind.engines.questions.ranking.frontier import Frontier, Node, sibling
 from overmind.engines.questions.ranking.leaders import Ranking, Threshold
 from overmind.engines.questions.ranking.ranker import Ranker
 from overmind.engines.questions.ranking.splitting import Splitter, halves
+from overmind.engines.reduction.core import Core
+from overmind.engines.reduction.shifting import Shifts
 from overmind.engines.steps import Steps
 from overmind.engines.sums.minibuckets import Minibuckets
 from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, is_allowed
@@ -30,10 +32,13 @@ from overmind.models.updates import unpack_solution
 
 _WIDEST_ORDER = 200.0
 _FIRST_LIMIT, _LIMIT_GROWTH = 2.0**8, 4.0
-_NODE_SHARE = 0.12  # of the work so far, for one round of a node's mini-buckets
+_NODE_SHARE = 0.1  # of the work so far, for one round of a node's mini-buckets
 _HASTE = 2.0  # where slots are idle, tables grow this many times later
-_MOST_ORDERS, _ORDERING_SHARE = 4, 0.05  # for one node, and their share of the work so far
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 6
+_MOST_ORDERS, _ORDERING_SHARE = 32, 0.15  # for one node, and their share of the work so far
+_FIRST_ORDERING = 3e7  # work that orders get beyond their share
+_FIRST_SHIFTS, _MOST_SHIFTS, _SHIFTING_SHARE = 5, 40, 0.3  # rounds at the root, and their share of the work so far
+_SCORING_SHARE = 0.2  # of the work so far, for exact sums of explanations that are only guesses
 _WORTH_A_ROUND = 0.1  # a drop of the bound, as a share of the node's gap
 _WORTH_BOUNDING_AGAIN = 0.1  # the share of the asked states that were dropped
 
@@ -44,7 +49,7 @@ class Pruning(Ranker):
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
-        return Prior(0.8, start_work=30.0 * traits.entries + 2000.0 * traits.links, memory=8 * traits.size)
+        return Prior(0.8, start_work=15.0 * traits.entries + 2000.0 * traits.links, memory=8 * traits.size)
 
     @classmethod
     def exercises(cls) -> Iterator[Problem]:
@@ -52,7 +57,7 @@ class Pruning(Ranker):
         yield Problem(replace(cocktail_party(28), chosen=np.arange(28) < 22))
 
     def search(self) -> Iterator[float]:
-        self._work = 0.0
+        self._work = self._scoring_work = self._ordering_work = 0.0
         for work in self._search():
             self._work += work
             yield work
@@ -65,6 +70,7 @@ class Pruning(Ranker):
         live = ~excluded.states[root.origins] if excluded else np.ones(len(root.origins), np.bool_)
         closed, part = excluded.floor if excluded else IMPOSSIBLE, self.part
         frontier = Frontier(Node(math.inf, _FIRST_LIMIT, live, part))
+        self._shifted, shifts = root, Shifts.none(root)
         while len(frontier) * len(root.origins) < self.memory_limit / 4:
             if part != self.part:
                 frontier.keep(part := self.part)
@@ -74,12 +80,22 @@ class Pruning(Ranker):
             if self._should_divide and len(frontier) > 1:
                 self._hand_over(frontier, closed)
             node = frontier.pop()
+            yield from self._shift(shifts)
             yield from self._score_others()
             bound, children = yield from self._examine(node)
             closed = max(closed, self.leaders.last if children else bound)
             for child in children:
                 frontier.push(child._replace(bound=min(node.bound, bound)))
         self.rest = max(closed, frontier.bound)
+
+    def _shift(self, shifts: Shifts) -> Steps[None]:
+        """Nodes start from the root's shifted costs. Where few variables are summed, that saves most rounds."""
+        rounds = max(_FIRST_SHIFTS, 2 * len(shifts.lowest))
+        due = not shifts.lowest or rounds * shifts.round_work < _SHIFTING_SHARE * self._work
+        if due and rounds <= _MOST_SHIFTS and shifts.core.count:
+            while len(shifts.lowest) < rounds and shifts.bound > IMPOSSIBLE:
+                yield shifts.step(IMPOSSIBLE)
+            self._shifted = shifts.shifted() if shifts.bound > IMPOSSIBLE else self._shifted
 
     @property
     def _should_divide(self) -> bool:
@@ -111,23 +127,27 @@ class Pruning(Ranker):
             self.leaders.threshold = max(self.leaders.threshold, threshold.value)
         offered = [elite.packed.states for elite in problem.board.pool[:1]] + list(ranking.solutions if ranking else ())
         for packed in offered:
-            solution = None if packed in self._scored else unpack_solution(packed, problem.graph.sizes)
+            solution = unpack_solution(packed, problem.graph.sizes)
             if solution is not None and is_allowed(problem.graph.sizes, problem.allowed, solution):
-                self._scored.add(packed)
-                yield from self._score(solution)
+                yield from self._try(solution)
+
+    def _try(self, guess: Ints) -> Steps[None]:
+        """One sum can take longer than a node. The search reaches an explanation that it needs in any case."""
+        if self.leaders.last == IMPOSSIBLE or self._scoring_work < _SCORING_SHARE * self._work:
+            yield from self._score(guess)
 
     def _score(self, solution: Ints) -> Steps[None]:
-        if self._scoring is not None and self.leaders.find(self.leaders.key_of(solution)) is None:
+        if self._scoring is not None and (key := self.leaders.key_of(solution)) not in self._scored:
+            self._scored.add(key)
+            began = self._work
             yield from self.splitter.score(self._scoring, self.splitter.core.project(solution))
+            self._scoring_work += self._work - began
 
     def _examine(self, parent: Node) -> Steps[tuple[float, list[Node]]]:
         """Returns a bound on the node's unlisted explanations, and its children."""
-        root, leaders = self.splitter.core, self.leaders
+        root, leaders = self._shifted, self.leaders
         node = Splitter(self.problem.query, core := root.restricted(parent.live), leaders)
-        orders = OrderSearch(core.graph, core.links, _WIDEST_ORDER, self.random, node.stages)
-        yield orders.step() + 10.0 * len(root.graph.values) + 300_000
-        while orders.attempts < _MOST_ORDERS and orders.work < _ORDERING_SHARE * self._work:
-            yield orders.step()
+        orders = yield from self._orders(node, parent)
         clusters = Minibuckets(core.graph, core.links, orders.best.variables, parent.limit, int(node.asked.sum()))
         exact_work = 2 * SUM_WORK * orders.best.cost if orders.complete else math.inf
         fits = orders.complete and 32 * orders.best.entries < self.memory_limit
@@ -137,19 +157,16 @@ class Pruning(Ranker):
         if fits and exact_work < 2 * _MOST_ROUNDS * clusters.round_work:
             return (yield from self._rank_exactly(node, node.elimination(orders.best.variables))), []
         self.hold(min(self.memory_limit, clusters.memory))
-        bound, ceilings = yield from self._tighten(clusters)
-        if bound > IMPOSSIBLE:
-            clusters.elimination.decode(solution := np.zeros(core.count, np.int64))
-            yield from self._score(core.lift(solution))
+        bound, ceilings = yield from self._tighten(core, clusters)
         if leaders.settled_by(bound):
             return bound, []
         asked = node.asked[core.owners]
         dropped, live = asked & (ceilings < leaders.last - TOLERANCE), np.zeros(len(self.problem.allowed), np.bool_)
         if not np.logical_or.reduceat(~dropped, core.links.state_start[:-1]).all():
             return leaders.last, []
-        live[core.model_state_start[:-1] + core.lift(solution)] = True
+        live[core.model_state_start[:-1] + core.lift(np.zeros(core.count, np.int64))] = True
         live[core.origins] = ~dropped
-        again = parent._replace(live=live[root.origins])
+        again = parent._replace(live=live[root.origins], order=core.variables[orders.best.variables])
         if self._should_grow(clusters):
             return bound, [again._replace(limit=_LIMIT_GROWTH * parent.limit)]
         if dropped.sum() > _WORTH_BOUNDING_AGAIN * (asked.sum() - node.asked.sum()):
@@ -161,6 +178,21 @@ class Pruning(Ranker):
         ].tolist():
             children = [half for child in children for half in self._halves(child, state)]
         return bound, children
+
+    def _orders(self, node: Splitter, parent: Node) -> Steps[OrderSearch]:
+        """The parent's order competes with fresh ones. The cheaper an order, the tighter its mini-buckets as a rule."""
+        core = node.core
+        orders = OrderSearch(core.graph, core.links, _WIDEST_ORDER, self.random, node.stages)
+        yield orders.step() + 10.0 * len(self._shifted.graph.values) + 300_000
+        if parent.order is not None:
+            places = np.zeros(len(self.problem.graph.sizes), np.int64)
+            places[parent.order] = np.arange(len(parent.order))
+            yield orders.adopt(places[core.variables])
+        allowance = _FIRST_ORDERING + _ORDERING_SHARE * self._work - self._ordering_work
+        while orders.attempts < _MOST_ORDERS and orders.work < allowance:
+            yield orders.step()
+        self._ordering_work += orders.work
+        return orders
 
     def _halves(self, node: Node, state: int) -> list[Node]:
         """The node with a state of the model taken, and with it refused."""
@@ -187,13 +219,16 @@ class Pruning(Ranker):
             yield work
         return rest
 
-    def _tighten(self, clusters: Minibuckets) -> Steps[tuple[float, Floats]]:
+    def _tighten(self, core: Core, clusters: Minibuckets) -> Steps[tuple[float, Floats]]:
         """The least bound of a few rounds: on the node, and on the explanations through each state."""
         clusters.start()
         bound, ceilings, rate = math.inf, np.full(len(clusters.elimination.unaries), math.inf), 1.0
         for number in range(_MOST_ROUNDS):
             value = yield from clusters.forward(rate)
             drop, bound = bound - value, min(bound, value)
+            if not self.leaders.settled_by(bound):
+                clusters.elimination.decode(solution := np.zeros(core.count, np.int64))
+                yield from self._try(core.lift(solution))
             if self.leaders.settled_by(bound):
                 break
             ceilings = np.minimum(ceilings, value + (yield from clusters.backward()))

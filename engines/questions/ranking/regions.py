@@ -21,7 +21,7 @@ class Regions(Ranker):
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
-        return Prior(0.6, start_work=2000.0 * traits.links, memory=3 * traits.size + 2**24)
+        return Prior(0.6, start_work=2000.0 * traits.links + 40.0 * traits.entries, memory=3 * traits.size + 2**24)
 
     def search(self) -> Iterator[float]:
         splitter, core = self.splitter, self.splitter.core
