@@ -2,32 +2,37 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
 
-from overmind.engines.contract import STEP_WORK, Prior, Setting
+from overmind.engines.contract import Prior, Setting
 from overmind.engines.elimination.elimination import Elimination
 from overmind.engines.elimination.order import Heuristic, Order, greedy_order
 from overmind.engines.exercises import grid
 from overmind.engines.local.searcher import contribute, grow_region
 from overmind.engines.problem import Problem
+from overmind.engines.proof.diffusion import ENTRY_WORK, Diffusion
+from overmind.engines.proof.nested import NestedSearch
 from overmind.engines.proof.prover import Prover
-from overmind.engines.reduction.consistency import Separators, choose_in_turn, diffuse, drop_entries, entry_maps
-from overmind.engines.reduction.core import Core
+from overmind.engines.reduction.consistency import Separators, choose_in_turn
+from overmind.engines.reduction.core import Core, simplify
 from overmind.engines.reduction.pruning import propagate_zeros
-from overmind.engines.reduction.shifting import extrapolate
+from overmind.engines.reduction.shifting import Shifts
 from overmind.engines.steps import Steps
-from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, ceiling
+from overmind.engines.tables import IMPOSSIBLE, TOLERANCE, score
 from overmind.engines.traits import Traits
-from overmind.models.graph import FactorGraph
+from overmind.models.graph import Ints
 
 _WIDTHS = (4.0, 8.0, 10.0, 12.0, 14.0, 16.0, 18.0)
+_SMALL_TABLES = 3  # entries for each link
 _REDRAWN = 4  # of the widest that fit
-_ENTRY_WORK, _LINK_WORK = 1.5, 6000.0  # to diffuse through one entry, and to find the separators of one link
-_FIRST_ROUNDS, _FEWEST_ROUNDS = 6, 20
-_CONVERGED = 0.08  # the share of the gap that the later half of the rounds has closed
+_LINK_WORK = 6000.0  # to find the separators of one link
+_FIRST_ROUNDS, _FEWEST_ROUNDS, _DROPPING_ROUNDS = 40, 20, 4
+_FIRST_LOSS, _MOST_FIRST_LOSS, _LOSS_GROWTH = 0.1, 0.4, 4.0  # the first as a share of the gap, and in log10
+_WORTH_GOING_ON = 0.3  # diffusion goes on if a search leaves less than this share of the gap
+_SEARCH_SHARE = 0.5  # of the work of diffusion, for each search
+_CONVERGED = 0.05  # the share of the gap that the later half of the rounds has closed
 
 
 class Clusters(Prover):
@@ -37,12 +42,14 @@ class Clusters(Prover):
         "width": Setting(_WIDTHS[0], _WIDTHS[0], _WIDTHS[-1], "log2 of the entries in its first tables", (14, 12, 16)),
     }
     _widest = _WIDTHS[-1]  # that has not failed to fit
-    _grown = False
+    _proved = False
     _width = 0.0  # the latest: a smaller core need not repeat the narrow rounds
 
     @staticmethod
     def prior(traits: Traits) -> Prior:
         promise = 0.02 if traits.degree > 10 else 0.1 if traits.zero_share > 0.1 else 0.4
+        if traits.entries < _SMALL_TABLES * traits.links:  # many fit one cluster, and so its cycles do
+            promise *= 2.5
         return Prior(promise, start_work=30.0 * traits.entries + 3000.0 * traits.links, memory=8 * traits.size)
 
     @classmethod
@@ -51,88 +58,117 @@ class Clusters(Prover):
         yield Problem(grid(8))
 
     def search_core(self, core: Core) -> Iterator[float]:
-        """The tables grow while they fit. Which cycles they close is partly luck, so then more are drawn."""
-        self._width = max(self._width, self.parameters["width"])
+        """Larger tables are made of the last ones, while they fit. Which cycles they close is partly luck.
+
+        So then it starts again from the core, with another draw.
+        """
+        self._width, base = max(self._width, self.parameters["width"]), core
         while not self.outdated(core):
-            order = greedy_order(
-                core.graph,
-                core.links,
-                np.arange(core.count),
-                Heuristic(self._width, noise=0.5 * (self._width > 8)),
-                self.random,
-            )
+            heuristic = Heuristic(self._width, noise=0.5 * (self._width > 8))
+            order = greedy_order(base.graph, base.links, np.arange(base.count), heuristic, self.random)
             yield 2.5 * order.work
-            proved = yield from self._draw(core, order)
-            if proved or (proved is None and self._width <= _WIDTHS[1]):
+            drawn = yield from self._draw(core, base, order)
+            if self._proved or (drawn is None and self._width <= _WIDTHS[1]):
                 return
-            if proved is None:
+            if drawn is None:
                 self._widest = max(width for width in _WIDTHS if width < self._width)
             if not self.outdated(core):
-                self._grown |= self._width >= self._widest
                 fitting = [width for width in _WIDTHS if width <= self._widest]
-                wider = min((width for width in fitting if width > self._width), default=self._widest)
-                self._width = float(self.generator.choice(fitting[-_REDRAWN:])) if self._grown else wider
+                if drawn is not None and self._width < self._widest:
+                    self._width, base = min(width for width in fitting if width > self._width), drawn
+                else:
+                    self._width, base = float(self.generator.choice(fitting[-_REDRAWN:])), core
 
-    def _draw(self, core: Core, order: Order) -> Steps[bool | None]:
-        """Returns whether the clusters that this order leaves bring a proof, or None if they do not fit."""
-        elimination = Elimination(core.graph, core.links, order.variables, eliminated=order.eliminated)
+    def _draw(self, core: Core, base: Core, order: Order) -> Steps[Core | None]:
+        """Tighten and search the clusters that this order leaves. Returns them, or None if they do not fit."""
+        elimination = Elimination(base.graph, base.links, order.variables, eliminated=order.eliminated)
         if 8 * elimination.memory > self.memory_limit:
             return None
-        clusters = core.after(elimination)
+        if not order.eliminated and base is not core:
+            return base
+        clusters = base.after(elimination)
         yield elimination.plan.work + 20.0 * len(clusters.graph.values)
         if self.solved_outright(clusters):
-            return True
+            self._proved = True
+            return clusters
         separators = Separators.of(clusters.graph, clusters.links)
         yield _LINK_WORK * len(clusters.graph.scope)
-        memory = clusters.memory + 24 * len(clusters.graph.values) + 4 * int(separators.map_start[-1])
-        if memory > self.memory_limit or 2 * _FEWEST_ROUNDS * _ENTRY_WORK * separators.map_start[-1] > self.work_left:
+        memory = clusters.memory + 48 * len(clusters.graph.values) + 4 * int(separators.map_start[-1])
+        if memory > self.memory_limit or 2 * _FEWEST_ROUNDS * ENTRY_WORK * separators.map_start[-1] > self.work_left:
             return None
         self.hold(memory)
-        return (yield from self._tighten_clusters(core, clusters, separators))
-
-    def _tighten_clusters(self, core: Core, clusters: Core, separators: Separators) -> Steps[bool]:
-        """Returns whether the bound has met the incumbent. Rounds gain momentum as those of `Shifts` do."""
-        graph, maps = (
-            clusters.graph._replace(values=clusters.graph.values.copy()),
-            entry_maps(clusters.graph, separators),
-        )
-        scratch = np.empty(int((np.diff(separators.start) * separators.entries).max(initial=0)))
-        sweep_work, count = _ENTRY_WORK * len(maps) + 30.0 * len(separators.tables), len(separators.entries)
-        cuts = np.linspace(0, count, 2 + int(sweep_work / STEP_WORK)).astype(np.int64).tolist()
-        stretches = [(a, b, 1) for a, b in pairwise(cuts)]
-        stretches += [(b - 1, a - 1, -1) for a, b, _ in reversed(stretches)]
-        previous, lowest, bound, streak = graph.values.copy(), list[float](), math.inf, 0
+        diffusion, work = Diffusion(clusters, separators), 0.0
         while True:
-            extrapolate(graph.values, previous, streak / (streak + 3))
-            for stretch in stretches:
-                diffuse(graph, separators, maps, scratch, *stretch)
-                yield 2 * sweep_work / len(stretches) + 5000
-            before, bound = bound, ceiling(graph)
-            streak = streak + 1 if bound <= before else 0
-            lowest.append(min([bound, *lowest[-1:]]))
-            self.prove(max(bound, self.best_score()))  # dropped entries may have taken the incumbent's ties
-            gap = lowest[-1] - self.best_score()
-            stalled = len(lowest) >= _FIRST_ROUNDS and not lowest[len(lowest) // 2] - lowest[-1] > _CONVERGED * gap
-            if bound > IMPOSSIBLE and (stalled or len(lowest) % _FIRST_ROUNDS == 0):
-                yield from self._read_off(core, clusters, graph, bound)
-            if lowest[-1] <= self.best_score() + TOLERANCE:
-                return True
-            if stalled:
-                return False
-            yield 3.0 * len(graph.values)
+            for step in self._tighten(diffusion):
+                work += step
+                yield step
+            gap = diffusion.bound - self.best_score()
+            yield from self._search(core, diffusion, _SEARCH_SHARE * work)
+            if self._proved or not diffusion.bound - self.best_score() < _WORTH_GOING_ON * gap:
+                break
+        return diffusion.core()
 
-    def _read_off(self, core: Core, clusters: Core, graph: FactorGraph, bound: float) -> Steps[None]:
+    def _tighten(self, diffusion: Diffusion) -> Steps[None]:
+        lowest = diffusion.lowest
+        while True:
+            gap = lowest[-1] - self.best_score() if lowest else math.inf
+            if len(lowest) >= _FIRST_ROUNDS and not lowest[len(lowest) // 2] - lowest[-1] > _CONVERGED * gap:
+                return
+            yield from diffusion.round()
+            self._claim(diffusion.bound)
+            if self._proved:
+                return
+            if len(lowest) % _DROPPING_ROUNDS == 1:
+                yield from diffusion.drop(self.best_score() - TOLERANCE)
+
+    def _search(self, core: Core, diffusion: Diffusion, allowance: float) -> Steps[None]:
+        """Branching closes the few long cycles that are left. The best entries come first, to find solutions."""
+        if not self._proved:
+            yield from self._read_off(core, diffusion)
+        most_loss = min(_FIRST_LOSS * (diffusion.bound - self.best_score()), _MOST_FIRST_LOSS)
+        while not self._proved:
+            most_loss = min(most_loss, diffusion.bound - self.best_score()) + TOLERANCE
+            if not (yield from self._exhausts(core, diffusion.core(most_loss), allowance)):
+                return
+            self._claim(diffusion.bound - most_loss)
+            most_loss *= _LOSS_GROWTH
+
+    def _exhausts(self, core: Core, clusters: Core, allowance: float) -> Steps[bool]:
+        """Offer what beats the incumbent in these tables. Returns whether nothing more does."""
+        rest = simplify(clusters, np.ones(len(clusters.origins), np.bool_), dead_ends=False)
+        yield 15.0 * len(clusters.graph.values) + 100.0 * len(clusters.graph.scope) + 300_000
+        if not rest.count or rest.constant == IMPOSSIBLE:
+            self._contribute(core, rest, np.zeros(rest.count, np.int64))
+            return True
+        shifts = Shifts.none(rest)
+        yield shifts.step(self.best_score() + TOLERANCE)
+        search = NestedSearch(shifts, np.ones(len(self.problem.graph.sizes)), self.incumbent)
+        best, last = IMPOSSIBLE, None
+        while not search.exhausted and search.work < allowance and self.memory + search.memory < self.memory_limit:
+            if found := (yield from search.advance(max(best, self.best_score()) + TOLERANCE)):
+                best, last = score(found[1].graph, found[0]), found
+        if last is not None:  # a dive finds hundreds, and each would take longer to offer than to find
+            self._contribute(core, last[1], last[0])
+        return search.exhausted
+
+    def _read_off(self, core: Core, diffusion: Diffusion) -> Steps[None]:
         """Offer the solution that the tables point to, and rule out what cannot beat the incumbent."""
-        solution, order = (
-            np.zeros(clusters.count, np.int64),
-            grow_region(graph, clusters.links, clusters.count, self.random),
-        )
-        choose_in_turn(graph._replace(values=graph.values.copy()), clusters.links, order, solution)
-        found = core.project(clusters.lift(solution))
-        self.offer_start(found, core)
-        contribute(self, core, found)
-        drop_entries(graph, bound - self.best_score() + TOLERANCE)
-        live = np.ones(len(clusters.origins), np.bool_)
-        if propagate_zeros(graph, clusters.links, live):
+        clusters = diffusion.core()
+        graph, solution = clusters.graph, np.zeros(clusters.count, np.int64)
+        choose_in_turn(graph, clusters.links, grow_region(graph, clusters.links, clusters.count, self.random), solution)
+        self._contribute(core, clusters, solution)
+        self._claim(diffusion.bound)
+        live, most_loss = np.ones(len(clusters.origins), np.bool_), diffusion.bound - self.best_score() + TOLERANCE
+        if not self._proved and propagate_zeros(diffusion.core(most_loss).graph, clusters.links, live):
             self.exclude(clusters, ~live)
         yield 30.0 * len(graph.values) + 300.0 * len(core.graph.scope) + 100_000
+
+    def _contribute(self, core: Core, smaller: Core, solution: Ints) -> None:
+        found = core.project(smaller.lift(solution))
+        self.offer_start(found, core)
+        contribute(self, core, found)
+
+    def _claim(self, bound: float) -> None:
+        """Dropped entries may have taken the incumbent and its ties, so no bound lies below it."""
+        self.prove(max(bound, self.best_score()))
+        self._proved |= bound <= self.best_score() + TOLERANCE

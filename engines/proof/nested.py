@@ -97,7 +97,7 @@ class NestedSearch:
         yield work
         if search.progress.status == FOUND:
             search.guide[:] = search.solution
-            return search.solution, core
+            return search.solution.copy(), core
         if search.progress.status == LARGE:
             return (yield from self._nest(frame, floor))
         if search.progress.status == EXHAUSTED:

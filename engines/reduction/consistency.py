@@ -72,21 +72,31 @@ def _unjoined(tables: list[int], separator: frozenset[int], joined: _Joined) -> 
 
 
 @kernel
-def entry_maps(graph: FactorGraph, separators: Separators) -> NDArray[np.uint32]:
-    """For each entry of each separator's tables, the separator's entry that it lies in."""
-    maps = np.zeros(separators.map_start[-1], np.uint32)
+def entry_maps(graph: FactorGraph, separators: Separators, places: Ints, starts: Ints) -> NDArray[np.uint32]:
+    """For some entries of each separator's tables, the separator's entry that each lies in.
+
+    Those of table t are at `places[starts[t]:starts[t + 1]]` in the graph's values.
+    """
+    maps, longest = np.empty(separators.map_start[-1], np.uint32), 1
+    for table in range(len(graph.table_start) - 1):
+        longest = max(longest, graph.table_start[table + 1] - graph.table_start[table])
+    whole = np.zeros(longest, np.uint32)
     for separator in range(len(separators.entries)):
         scope = separators.scope[separators.scope_start[separator] : separators.scope_start[separator + 1]]
         for member in range(separators.start[separator], separators.start[separator + 1]):
-            table, own, done = separators.tables[member], maps[separators.map_start[member] :], 1
+            table, done = separators.tables[member], 1
             for position in range(graph.scope_start[table + 1] - 1, graph.scope_start[table] - 1, -1):
                 variable, stride = graph.scope[position], 0
                 for other in scope:
                     stride = stride * graph.sizes[other] + (other == variable)
                 for state in range(1, graph.sizes[variable]):
+                    later = whole[state * done :]
                     for entry in range(done):
-                        own[state * done + entry] = own[entry] + state * stride
+                        later[entry] = whole[entry] + state * stride
                 done *= graph.sizes[variable]
+            own, wanted = maps[separators.map_start[member] :], places[starts[table] : starts[table + 1]]
+            for entry in range(len(wanted)):
+                own[entry] = whole[wanted[entry] - graph.table_start[table]]
     return maps
 
 
