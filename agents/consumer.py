@@ -24,6 +24,7 @@ from overmind.agents.pacing import (
     lapse_seconds,
     repeat_seconds,
     report_seconds,
+    steering_seconds,
     transfer_seconds,
     urgent_seconds,
 )
@@ -262,17 +263,15 @@ class Consumer(Agent):
             return
         assert controller.steering is not None
         if job.must_steer and now >= job.steer_at:
-            if job.unsent:
-                unsent = [update for news in job.unsent for update in news]
-                self._tell(
-                    job, controller, unsent if len(job.unsent) == 1 else min(unsent, controller.state.shared(), key=len)
-                )
+            slots, age = len(controller.steering.tasks), controller.clock.age(now)
+            crowded = slots > FEW_SLOTS or self._slots > _FEW_SLOTS_IN_ALL
+            if job.unsent and (now >= job.tell_at or controller.standing.best != job.told_best):
+                self._tell(job, controller, job.unsent[0] if len(job.unsent) == 1 else controller.state.shared())
+                job.tell_at = now + crowded * report_seconds(age, max(slots, self._slots))
             if controller.steer(now):
                 self._send_tasks(controller, now)
-            slots = len(controller.steering.tasks)
-            job.must_steer, job.steered_at = False, now
-            crowded = slots > FEW_SLOTS or self._slots > _FEW_SLOTS_IN_ALL
-            job.steer_at = now + crowded * report_seconds(controller.clock.age(now), max(slots, self._slots))
+            job.must_steer, job.steered_at = bool(job.unsent), now
+            job.steer_at = now + crowded * steering_seconds(age, max(len(controller.steering.tasks), self._slots))
         if controller.clock.running and now >= job.checkpoint_at:
             self._checkpoint(job, controller, now)
         job.wake_at = min(
@@ -302,7 +301,7 @@ class Consumer(Agent):
         for producer in [only] if only else controller.steering.placement.hosts:
             self.send(producer, news)
         if not only:
-            job.unsent.clear()
+            job.unsent, job.told_best = [], controller.standing.best
 
     def _checkpoint(self, job: HeldJob, controller: JobController, now: float) -> None:
         state = None

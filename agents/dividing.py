@@ -36,13 +36,14 @@ def most_copies(instances: Instances, proving: float | None, slots: int, *, divi
     engine = instances.entrant.engine
     if engine.randomised and engine.proves:
         return math.ceil(proving or 1)
-    return math.ceil(SETTINGS.searching_share * slots) if engine.randomised and dividing else slots
+    return 1 if engine.randomised and dividing else slots
 
 
 def ask_for_parts(instances: Instances, leaves: Collection[Part], wanted: float, age: float, slots: int) -> None:
     """If a prover has too few parts for the slots that it should use, ask it to split the longest running."""
     running = [instance for instance in instances.started() if instance.part in leaves]
-    splits = math.ceil(((1 + SETTINGS.spare_parts) * wanted - instances.capacity) / new_pieces(slots))
+    pieces = 1 if instances.entrant.engine.hands_over else new_pieces(slots)  # of those handed over, most are tiny
+    splits = math.ceil(((1 + SETTINGS.spare_parts) * wanted - instances.capacity) / pieces)
     splits -= sum(instance.divides for instance in running)
     least = 0.0 if instances.entrant.engine.hands_over else SETTINGS.least_part * age / math.sqrt(slots)
     for instance in sorted((one for one in running if not one.divides), key=lambda one: -one.seconds):

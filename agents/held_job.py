@@ -27,6 +27,8 @@ class HeldJob:
     steer_at: float = 0.0
     steered_at: float = 0.0
     must_steer: bool = False
+    tell_at: float = 0.0  # until then only a better answer is worth a message to every producer
+    told_best: float | None = None
     unsent: list[Sequence[Update]] = field(default_factory=list)
     briefed: set[str] = field(default_factory=set)  # producers that have had all the news
 

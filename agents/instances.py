@@ -117,14 +117,13 @@ class Instances:
     def _on_open_parts(self) -> Iterator[Instance]:
         return filter(None, map(self._by_place.get, product(self._parts, range(self._copies))))
 
-    def start_another(self) -> Instance | None:
-        """A new instance on the hardest part that has the fewest, if there is room for one."""
-        places = ((part, copy) for copy in range(self._copies) for part in self._parts)
-        if (place := next((place for place in places if place not in self._by_place), None)) is None:
-            return None
-        instance = self._by_place[place] = Instance(self.entrant.label, len(self.numbered), *place)
-        self.numbered.append(instance)
-        return instance
+    def fresh(self) -> Iterator[Instance]:
+        """New instances, each on the hardest part that has the fewest, while there is room."""
+        for copy, part in product(range(self._copies), self._parts):
+            if (part, copy) not in self._by_place:
+                self._by_place[part, copy] = Instance(self.entrant.label, len(self.numbered), part, copy)
+                self.numbered.append(self._by_place[part, copy])
+                yield self.numbered[-1]
 
     def parameters(self, instance: Instance) -> dict[str, float]:
         """Further copies, and engines that have stalled, try other values of parameters that the user left open."""

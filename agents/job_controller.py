@@ -22,8 +22,9 @@ from overmind.engines.tables import TOLERANCE
 from overmind.models.errors import InputError, ServiceError
 from overmind.models.history import Ending, Estimate, HeldPart, Improvement, Progress, Tightening
 from overmind.models.model import Model
+from overmind.models.parts import Part
 from overmind.models.result import AnyResult
-from overmind.models.updates import Update, unpack_updates
+from overmind.models.updates import Update, pack_updates, unpack_updates
 
 _FIRST_ANSWER_GAIN = 1.0
 _REMEMBERED_REPORTS = 64  # of each slot; a report that is later than that is taken for a repeat
@@ -136,11 +137,14 @@ class JobController:
         """Run the control law. Returns whether any slot has a new task."""
         assert self.steering is not None
         began = time.thread_time()
-        decision = self.steering.decide(self.clock.age(now), max(TOLERANCE, self.standing.gap))
+        decision = self.steering.decide(self.clock.age(now), max(TOLERANCE, self.standing.gap), self._briefing)
         if decision is not None:
             self._recent.decisions.append(decision)
         self._control_seconds += time.thread_time() - began
         return decision is not None
+
+    def _briefing(self, part: Part) -> bytes:
+        return pack_updates(self.state.known_of(part))
 
     def tasks(self, sequence: int, now: float) -> Tasks:
         steering, order = self.steering, self.order

@@ -14,8 +14,8 @@ FEW_SLOTS = 4
 
 _SHORTEST_SLICE, _LONGEST_SLICE = 0.0015, 0.04
 _SLICE_PER_AGE = 0.06
-_REPORT_PER_SLOT, _REPORT_PER_AGE = 0.003, 0.25
-_URGENT_PER_SLOT = 0.0003
+_REPORT_PER_SLOT, _REPORT_PER_AGE, _STEERING_PER_AGE = 0.003, 0.6, 0.15
+_URGENT_PER_SLOT = 0.00012
 _BEATS_PER_SECOND = 600  # of all producers together
 _REPEATS_PER_SECOND = 200  # of all slots together
 _BYTES_PER_SECOND = 5e6
@@ -49,10 +49,16 @@ def slice_seconds(age: float, slots: int) -> float:
     return min(_LONGEST_SLICE / (1 + (slots > FEW_SLOTS)), max(_SHORTEST_SLICE, _SLICE_PER_AGE * age))
 
 
-def report_seconds(age: float, slots: int) -> float:
-    """Return how often a slot reports what is not urgent. That caps the reports that one consumer must read."""
+def steering_seconds(age: float, slots: int) -> float:
+    """Return how often a job is steered, and its engines' first instances report, where nothing is urgent."""
     by_slots = _REPORT_PER_SLOT * (slots - FEW_SLOTS)
-    return max(slice_seconds(age, slots), 2 * urgent_seconds(slots), min(by_slots, _REPORT_PER_AGE * age))
+    return max(slice_seconds(age, slots), 2 * urgent_seconds(slots), min(by_slots, _STEERING_PER_AGE * age))
+
+
+def report_seconds(age: float, slots: int) -> float:
+    """Return how often any other slot reports what is not urgent. That caps the reports that one consumer must read."""
+    by_slots = _REPORT_PER_SLOT * (slots - FEW_SLOTS)
+    return max(steering_seconds(age, slots), min(by_slots, max(by_slots / 3, _REPORT_PER_AGE * age)))
 
 
 def urgent_seconds(slots: int) -> float:

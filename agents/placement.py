@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from operator import attrgetter
 
 from overmind.agents.control.settings import SETTINGS
@@ -41,12 +42,15 @@ class Placement:
         threads = age < SETTINGS.thread_setup and all(host.shared_bench for host in self.hosts.values())
         return min(1, len(self.slots)) if threads else len(self.slots)
 
-    def settling(self, age: float, engines: Mapping[str, Instances], suits: Suits) -> dict[Slot, Placed]:
-        """The instances that keep their slots whatever the control law would choose."""
+    def settling(
+        self, age: float, engines: Mapping[str, Instances], suits: Suits, *, copies: bool
+    ) -> dict[Slot, Placed]:
+        """The instances that keep their slots whatever the law would choose. Further `copies` may be left out."""
         return {
             slot: placed
             for slot, placed in self.placed.items()
             if placed.unsettled > 0
+            and (copies or not placed.instance.copy)
             and age - placed.since < SETTINGS.longest_settling
             and engines[placed.instance.label].can_run(placed.instance)
             and suits(placed.instance.label, slot.producer)
@@ -63,45 +67,49 @@ class Placement:
         """`combination` includes the settling instances."""
         before, self.placed = self.placed, dict(settling)
         active = {placed.instance for placed in settling.values()}
+        free = dict.fromkeys(slot for slot in self.slots if slot not in settling)
         wanted = Counter(combination) - Counter(instance.label for instance in active)
 
         def put(slot: Slot, instance: Instance, unsettled: int) -> None:
-            # A further copy only fills a slot, and must give way at once to a part.
-            stays = instance.copy > 0 or (slot in before and before[slot].instance is instance)
-            self.placed[slot], instance.home = Placed(instance, 0 if stays else unsettled, age), slot
+            stays = slot in before and before[slot].instance is instance
+            unsettled = 0 if stays else min(1, unsettled) if instance.copy else unsettled
+            self.placed[slot], instance.home = Placed(instance, unsettled, age), slot
             active.add(instance)
+            del free[slot]
             wanted[instance.label] -= 1
 
         # An instance that is the only one on its part loses all its progress in another pool, so it goes first.
-        for label in [label for label in wanted if not engines[label].entrant.engine.randomised]:
-            for instance in engines[label].started():
-                if (home := instance.home) in self.slots and home not in self.placed and instance not in active:
-                    own_pool = not self.hosts[home.producer].shared_bench
-                    if own_pool and wanted[label] > 0 and suits(label, home.producer):
-                        put(home, instance, 1)
+        started = {label: list(one.started()) for label, one in engines.items()}
+        alone = [one for label, own in started.items() if not engines[label].entrant.engine.randomised for one in own]
+        for instance in alone:
+            resumes = instance not in active and wanted[instance.label] > 0 and (home := instance.home) in free
+            if resumes and home and not self.hosts[home.producer].shared_bench and suits(instance.label, home.producer):
+                put(home, instance, 1)
         for slot, running in before.items():
             instance = running.instance
-            free = slot not in self.placed and instance not in active
-            if free and wanted[instance.label] > 0 and engines[instance.label].can_run(instance):
+            goes_on = instance not in active and wanted[instance.label] > 0 and slot in free
+            if goes_on and engines[instance.label].can_run(instance):
                 put(slot, instance, 0)
         parked_seconds: dict[Slot | None, float] = defaultdict(float)  # a newcomer keeps out of the way of these
-        for instances in engines.values():
-            for instance in () if instances.entrant.engine.randomised else instances.started():
-                parked_seconds[instance.home] += instance.seconds
-        for label in sorted(wanted.elements(), key=lambda label: engines[label].entrant.engine.randomised):
-            free_slots = [slot for slot in self.slots if slot not in self.placed and suits(label, slot.producer)]
-            pools = {self._pool(slot): slot for slot in reversed(free_slots)}
-            parked = [instance for instance in engines[label].started() if instance not in active]
-            resumable = next((one for one in parked if one.home and self._pool(one.home) in pools), None)
-            if resumable is not None and resumable.home is not None:
-                put(pools[self._pool(resumable.home)], resumable, 1)
-            elif (
-                free_slots
-                and (fresh := engines[label].start_another() or min(parked, key=_seconds, default=None))
-                # It waits for its own slot while an instance settles there, since elsewhere it would start again.
-                and (fresh.home not in settling or engines[label].entrant.engine.randomised)
+        for instance in alone:
+            parked_seconds[instance.home] += instance.seconds
+        for label in sorted(+wanted, key=lambda label: engines[label].entrant.engine.randomised):
+            suited = {host for host in self.hosts if suits(label, host)}
+            slots = sorted((slot for slot in free if slot.producer in suited), key=parked_seconds.__getitem__)
+            pools = defaultdict[tuple[str, int], list[Slot]](list)
+            for slot in slots:
+                pools[self._pool(slot)].append(slot)
+            for instance in started[label]:
+                if wanted[label] and instance not in active and instance.home and pools[self._pool(instance.home)]:
+                    put(pools[self._pool(instance.home)].pop(0), instance, 1)
+            parked = iter(sorted((one for one in started[label] if one not in active), key=_seconds))
+            newcomers = chain(engines[label].fresh(), parked)
+            for slot, newcomer in zip(
+                [slot for slot in slots if slot in free][: wanted[label]], newcomers, strict=False
             ):
-                put(min(free_slots, key=parked_seconds.__getitem__), fresh, SETTINGS.settling_reports)
+                # It waits for its own slot while an instance settles there, since elsewhere it would start again.
+                if newcomer.home not in settling or engines[label].entrant.engine.randomised:
+                    put(slot, newcomer, SETTINGS.settling_reports)
 
     def _pool(self, slot: Slot) -> tuple[str, int]:
         host = self.hosts.get(slot.producer)

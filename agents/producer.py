@@ -14,7 +14,15 @@ from typing import NamedTuple
 
 from overmind.agents.agent import Agent
 from overmind.agents.model_store import ModelFetcher
-from overmind.agents.pacing import SILENCE, Fence, beat_seconds, lapse_seconds, report_seconds, slice_seconds
+from overmind.agents.pacing import (
+    SILENCE,
+    Fence,
+    beat_seconds,
+    lapse_seconds,
+    report_seconds,
+    slice_seconds,
+    steering_seconds,
+)
 from overmind.agents.workers import Worker, WorkerLostError
 from overmind.broker.messages import (
     ALLOCATOR,
@@ -112,7 +120,7 @@ class Producer(Agent):
             for slot, task in self._tasks(job):
                 running[slot] = job.lease.job, task.engine
                 # A finished task that is still leased shows that its report was lost.
-                if final_report := job.final_reports.get((task.engine, task.number)):
+                if final_report := job.final_reports.get(task.instance):
                     self.send(job.lease.consumer, final_report)
         update = {"slots": 0 if self.draining else len(running), "running": tuple(running)}
         self.send(
@@ -129,7 +137,7 @@ class Producer(Agent):
                     if slot not in self._busy:
                         self._start_slice(job, slot, task, now)
             for slot, (task, _) in list(job.held.items()):
-                if job.running.get(slot) != task:
+                if (running := job.running.get(slot)) is None or running.instance != task.instance:
                     self._send_report(job, slot, *job.held.pop(slot))
             if job.heard and (job.lease.tasks or not job.reported):
                 self._announce(job, now)
@@ -164,7 +172,7 @@ class Producer(Agent):
             if job is not None and job.lease.epoch == lease.epoch:
                 del earlier[lease.job]
                 job.lease, job.leased_at = lease, now
-                wanted = {(task.engine, task.number) for _, task in lease.tasks}
+                wanted = {task.instance for _, task in lease.tasks}
                 job.resting = {task: since for task, since in job.resting.items() if task in wanted}
                 job.final_reports = {task: report for task, report in job.final_reports.items() if task in wanted}
             else:
@@ -183,7 +191,7 @@ class Producer(Agent):
         lease, elapsed = job.lease, now - job.leased_at
         margin = min(_LONGEST_LAST_REPORT, _LAST_REPORT_SHARE * (lease.seconds + lease.seconds_left))
         seconds_left = lease.seconds_left - elapsed - margin
-        if seconds_left <= 0 or job.resting.get((task.engine, task.number), -1) in (None, job.news_count):
+        if seconds_left <= 0 or job.resting.get(task.instance, -1) in (None, job.news_count):
             return
         unread = min(len(job.news), job.news_count - job.heard.get(slot, 0))
         order = Slice(
@@ -215,14 +223,16 @@ class Producer(Agent):
             for other in self._jobs.values():
                 other.heard.pop(slot, None)
         if report.state == "crashed":  # starting it again at once could spin, and news comes with every beat
-            job.resting[task.engine, task.number] = job.news_count
+            job.resting[task.instance] = job.news_count
         elif report.state != "running":
-            job.resting[task.engine, task.number] = job.heard.get(slot) if report.state == "waiting" else None
+            job.resting[task.instance] = job.heard.get(slot) if report.state == "waiting" else None
         if slot in job.held:
             report = job.held.pop(slot)[1].followed_by(report)
         lease = job.lease
         age, slots = lease.seconds + now - job.leased_at, max(lease.job_slots, lease.consumer_slots)
-        early = report.seconds + self._slice_seconds(lease, age) < report_seconds(age, slots)
+        early = report.seconds + self._slice_seconds(lease, age) < (
+            report_seconds if task.number else steering_seconds
+        )(age, slots)
         if early and job.reported and not report.is_urgent and self._jobs.get(lease.job) is job:
             job.held[slot] = task, report
         else:
@@ -241,7 +251,7 @@ class Producer(Agent):
             report=report,
         )
         if report.state == "finished":
-            job.final_reports[task.engine, task.number] = message
+            job.final_reports[task.instance] = message
         self.send(job.lease.consumer, message)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from overmind.agents.control.factors import Factors
 from overmind.agents.control.law import FIRST_SELECTION, Choice, choose
@@ -11,7 +11,7 @@ from overmind.agents.control.settings import SETTINGS
 from overmind.agents.dividing import ask_for_parts, most_copies, proving_slots
 from overmind.agents.instances import Instance, Instances
 from overmind.agents.opening import Opening
-from overmind.agents.pacing import report_seconds
+from overmind.agents.pacing import steering_seconds
 from overmind.agents.placement import Placed, Placement
 from overmind.broker.messages import SliceReport, Slot
 from overmind.engines.question import Standing
@@ -42,6 +42,7 @@ class Steering:
         self._own_parts: Mapping[str, Sequence[Part]] = {}
         self._engine_bounds: Mapping[str, float] = {}
         self._serving: list[str] = []
+        self._spread = False  # whether a prover wants more slots, to which copies must give way at once
         self._unserved = False  # whether the instances have yet to hear of a change in the parts
         for (label, engine, _, share), prior in zip(entrants, self.priors.values(), strict=True):
             self.ledger.accounts[label] = Account(
@@ -152,12 +153,12 @@ class Steering:
             instances.set_state(instance, report.state)
         self._unserved |= report.state == "finished" or instance.outrun
 
-    def decide(self, age: float, gap: float) -> Decision | None:
+    def decide(self, age: float, gap: float, briefing: Callable[[Part], bytes]) -> Decision | None:
         """Run the control law. Returns the decision, if it changes what any slot runs."""
         self._give_parts()
         placement, engines = self.placement, self.engines
         held, slots = Counter(slot.producer for slot in placement.slots), placement.usable_slots(age)
-        settling = placement.settling(age, engines, self._suits)
+        settling = placement.settling(age, engines, self._suits, copies=not self._spread)
         if len(settling) == len(placement.slots) == len(self.tasks) and all(map(self._is_current, settling.items())):
             return None
         room = {
@@ -172,6 +173,7 @@ class Steering:
             if self._weights.resources or slots < 2
             else proving_slots(self.ledger, engines, slots, self._query.time - age)
         )
+        self._spread = bool(spread)
         dividing = any(label in self._own_parts for label in spread)
         for label in room:
             room[label] = min(room[label], most_copies(engines[label], spread.get(label), slots, dividing=dividing))
@@ -188,13 +190,13 @@ class Steering:
         self.tasks = {
             slot: before[slot]
             if slot in settling and self._is_current((slot, placed))
-            else self._task(placed.instance, slot)
+            else self._task(placed.instance, slot, before.get(slot), briefing)
             for slot, placed in placement.placed.items()
         }
         changed = {
             f"{slot.producer}/{slot.index}": self.tasks.get(slot)
             for slot in before | self.tasks
-            if before.get(slot) != self.tasks.get(slot)
+            if (old := before.get(slot)) is not (new := self.tasks.get(slot)) and old != new
         }
         if not changed:
             return None
@@ -233,7 +235,7 @@ class Steering:
         return (task.part, task.divide) == (instance.part, instance.divides)
 
     def _interval(self, age: float) -> float:
-        return report_seconds(age, len(self.placement.slots))
+        return steering_seconds(age, len(self.placement.slots))
 
     @property
     def _declarable_memory(self) -> int:
@@ -247,7 +249,8 @@ class Steering:
         offered = self.engines[label].entrant.engine.name in self.placement.hosts[host].engines
         return offered and self.priors[label].memory <= self._memory(host)
 
-    def _task(self, instance: Instance, slot: Slot) -> Task:
+    def _task(self, instance: Instance, slot: Slot, before: Task | None, briefing: Callable[[Part], bytes]) -> Task:
+        stays = before is not None and before.instance == (instance.label, instance.number)
         engine = list(self.engines).index(instance.label)
         seed = ((self._query.seed * 1009 + self._epoch) * 1009 + engine) * 8191 + instance.number
         return Task(
@@ -255,6 +258,7 @@ class Steering:
             number=instance.number,
             part=instance.part,
             divide=instance.divides,
+            briefing=before.briefing if before and stays else briefing(instance.part) if instance.part else b"",
             seed=seed % 2**63,
             memory=self._memory(slot.producer),
             parameters=self.engines[instance.label].parameters(instance),

@@ -15,7 +15,7 @@ from overmind.engines.problem import Problem
 from overmind.models.compiled import QuerySpec, unpack_spec
 from overmind.models.model import Model
 from overmind.models.tasks import Report, Task
-from overmind.models.updates import Update, Updates
+from overmind.models.updates import Update, Updates, unpack_updates
 
 _WORTH_TRIMMING = 0.25  # of a job's memory
 
@@ -141,6 +141,7 @@ class EnginePool:
         engine = instance.engine
         if fresh := engine is None or task.part not in (engine.part, engine.kept or engine.part):
             instance.steps = None  # the instance has gone on elsewhere since it was parked here
+            problem.merge(unpack_updates(task.briefing))
             engine = instance.engine = self._library[task.engine_name](problem.within(task.part), task)
             engine.make_room = lambda: self._make_room(order.job, job.memory)
         assert engine is not None
@@ -161,7 +162,8 @@ class EnginePool:
         finished |= engine.has_proof
         news = problem.merge(engine.collect())
         if order.retell or finished:
-            told = problem.board_updates(POOL_SIZE if order.retell else 1, [task.part]) + engine.splits
+            told = problem.board_updates(POOL_SIZE if order.retell else 1, [task.part])
+            told += [split for split in engine.splits if len(split.part) >= len(task.part)]  # the others stand
             news = [*told, *(update for update in news if update not in told)]
         seconds = self._meter(time.perf_counter() - began, work)
         pace.work += work

@@ -72,7 +72,11 @@ class State(ABC):
     def standing(self) -> Standing: ...
 
     def shared(self) -> Sequence[Update]:
-        """All that engines should know."""
+        """All that every engine should know."""
+        return ()
+
+    def known_of(self, part: Part) -> Sequence[Update]:
+        """What only an engine that takes up this part should know."""
         return ()
 
     @abstractmethod

@@ -20,10 +20,16 @@ class Task(Record):
     """It changes only to the piece that the instance has reported as `kept`."""
     divide: bool = False
     """Slots are idle, so the instance should propose a split of its part if that would help."""
+    briefing: bytes = b""
+    """Packed updates: what is known of the part, for an instance that starts on it."""
     seed: int = Field(0, ge=0, lt=2**63)
     memory: int = Field(ge=0, lt=2**63)
     """Bytes that the instance may hold."""
     parameters: dict[str, FiniteFloat] = Field(default_factory=dict, max_length=64)
+
+    @property
+    def instance(self) -> tuple[str, int]:
+        return self.engine, self.number
 
     @property
     def engine_name(self) -> str:

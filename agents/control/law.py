@@ -35,12 +35,15 @@ def choose(
     weight there is no reason to leave a slot idle, so only the fullest are then candidates.
     """
     counts = Counter(kept)
+    everything = counts | Counter({engine: most_instances[engine] for engine in engines})
+    if everything.total() <= slots and not weights.resources:
+        counts, kept = everything, list(everything.elements())
     candidates = {tuple(sorted(kept)): combine(counts, engines)} if kept else {}
+    batch = 1 + (slots - len(kept)) // _GREEDY_STEPS
     while room := slots - counts.total():
-        batch = min(room, 1 + slots // _GREEDY_STEPS)
         larger = {}
         for engine in engines:
-            if (added := min(batch, most_instances[engine] - counts[engine])) > 0:
+            if (added := min(batch, room, most_instances[engine] - counts[engine])) > 0:
                 grown = counts.copy()
                 grown[engine] += added
                 larger[tuple(sorted(grown.elements()))] = combine(grown, engines)

@@ -61,8 +61,6 @@ class Settings:
     """Nor is a prover split that has a lesser share, since its pieces would only be in the way."""
     trial_share: float = 0.2
     """Of the slots, the most for the copies of a prover whose own proof is not yet forecast to be in reach."""
-    searching_share: float = 0.03
-    """Of the slots, the most for each local search while a proof is being divided."""
     spare_parts: float = 0.5
     """Parts that should be waiting, for each slot, so that one that closes its part need not wait for a split."""
     split_efficiency: float = 0.4

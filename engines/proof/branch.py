@@ -24,8 +24,9 @@ _DIVING_SHARE = 0.08  # of the work allowed to a complete pass
 _PATIENCE = 8.0  # a pass starts again once it has taken this many times its expected work
 _LEAP = 25.0  # the last pass starts once it should take at most this many times the one before
 _LEAST_PART = 2e6  # work: a part that ends sooner is not worth the messages of a split
+_PIECES = 2  # that a part hands over at once; deeper levels hold too little
 _OVERRUN = 3.0
-_OVERESTIMATE = 3.0  # forecasts run high, since work grows ever less with the budget
+_OVERESTIMATE = 20.0  # forecasts run high, since work grows ever less with the budget
 
 
 class Branch(Prover):
@@ -118,7 +119,11 @@ class Branch(Prover):
     def _hand_over(self, levels: list[Level]) -> list[int]:
         """Propose a piece for the other states of each of the first levels. Returns the states that it keeps."""
         part = self.part
-        count = min(new_pieces(self.slots), MAX_DEPTH - len(part), len(levels) // 2) if self.problem.inherits else 0
+        count = (
+            min(_PIECES if part else new_pieces(self.slots), MAX_DEPTH - len(part), len(levels) // 2)
+            if self.problem.inherits
+            else 0
+        )
         for level in levels[:count]:
             part, others = split_part(self, level.core, part, level.variable, [[level.state]], one_optimum=True)
             self._describe(others, level)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 from overmind.engines.board import Board, Elite
@@ -19,9 +18,18 @@ from overmind.models.compiled import MAXIMISE, CompiledQuery, with_semantics
 from overmind.models.graph import Ints
 from overmind.models.knowledge.derivation import active_rules, needed_variables, unsupported_variables
 from overmind.models.model import Model
-from overmind.models.parts import WHOLE
+from overmind.models.parts import WHOLE, Part
 from overmind.models.result import Explanation, Result, UsedRule
-from overmind.models.updates import Bound, EliminationOrder, Solution, Update, Updates, pack_solution, unpack_solution
+from overmind.models.updates import (
+    Bound,
+    EliminationOrder,
+    Exclusion,
+    Solution,
+    Update,
+    Updates,
+    pack_solution,
+    unpack_solution,
+)
 
 _CHEAP_EVIDENCE_WORK = QUICK_WORK / 10
 _WORK_PER_RULE = 8000.0
@@ -67,14 +75,15 @@ class BestState(State):
                 known = self._order or update
                 self._order = min(update, known, key=lambda order: (order.cost, order.variables))
                 news += [update] if self._order is update else []
-        return [update for update in news if not isinstance(update, Bound)]
+        return [update for update in news if _concerns_all(update)]
 
     def combined(self, updates: Updates) -> Updates:
         """Slots improve the incumbent at the same time, in different places. Crossover adds their gains."""
         if not self.board.pool:
             return ()
         graph, (best, mix, packed) = self.query.graph, self.board.pool[0]
-        offered = [one.states for one in updates if isinstance(one, Solution) and one.states != packed.states]
+        descendants = (one for one in updates if isinstance(one, Solution) and not one.lineage)
+        offered = [one.states for one in descendants if one.states != packed.states]
         for donor in (unpack_solution(states, graph.sizes) for states in offered):
             if donor is not None and is_allowed(graph.sizes, self.query.live, donor):
                 best = max(best, score(graph, donor))
@@ -86,8 +95,10 @@ class BestState(State):
         return link(self.query.graph)
 
     def shared(self) -> Sequence[Update]:
-        parts = chain([WHOLE], *self.standing().own_parts.values())
-        return [*self.board.updates(parts=parts, bounds=False), *filter(None, [self._order])]
+        return [*self.board.updates(parts=[WHOLE], bounds=False), *filter(None, [self._order])]
+
+    def known_of(self, part: Part) -> Sequence[Update]:
+        return self.board.updates(0, parts=[part], bounds=False)
 
     def checkpoint(self) -> Sequence[Update]:
         return [*self._parts.splits, *self.board.updates(most_solutions=1), *filter(None, [self._order])]
@@ -190,6 +201,10 @@ class BestState(State):
         elimination, solution = summation
         yield from elimination.run()
         return elimination.value(solution)
+
+
+def _concerns_all(update: Update) -> bool:
+    return not (isinstance(update, Bound) or (isinstance(update, Exclusion) and update.part))
 
 
 def with_parts(standing: Standing, kind: str, parts: PartForest, closes: Closes, goal: float) -> Standing:

@@ -14,7 +14,7 @@ from overmind.engines.tables import score
 from overmind.models.compiled import CompiledQuery
 from overmind.models.graph import Flags
 from overmind.models.model import Model
-from overmind.models.parts import WHOLE
+from overmind.models.parts import WHOLE, Part
 from overmind.models.result import AnyResult
 from overmind.models.updates import Update, Updates, unpack_flags
 
@@ -61,6 +61,9 @@ class WithConflict(State):
 
     def shared(self) -> Sequence[Update]:
         return self._inner.shared()
+
+    def known_of(self, part: Part) -> Sequence[Update]:
+        return self._inner.known_of(part)
 
     def checkpoint(self) -> Sequence[Update]:
         return [*self._inner.checkpoint(), *([self._conflict] if self._conflict else [])]
