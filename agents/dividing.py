@@ -12,7 +12,7 @@ from overmind.models.parts import Part
 
 def proving_slots(ledger: Ledger, engines: Mapping[str, Instances], slots: int, time_left: float) -> dict[str, float]:
     """For the provers that should spread over several slots, by parts or by copies. Any other keeps to one."""
-    if ledger.reach < 1 or ledger.stall < SETTINGS.dividing_stall:
+    if ledger.reach < 1:
         return {}
     least, shares = max(SETTINGS.dividing_share, SETTINGS.dividing_slots / slots), ledger.proof_shares
     spreading = {label: share for label, share in shares.items() if share >= least and engines[label].spreads}
@@ -24,6 +24,8 @@ def proving_slots(ledger: Ledger, engines: Mapping[str, Instances], slots: int, 
         for label, own in wanted.items()
         if not engines[label].entrant.engine.divides
     }
+    if ledger.stall < SETTINGS.dividing_stall:
+        return on_trial
     return on_trial | {label: own for label, own in wanted.items() if ledger.is_in_reach(label, time_left)}
 
 

@@ -42,7 +42,7 @@ class Steering:
         self._own_parts: Mapping[str, Sequence[Part]] = {}
         self._engine_bounds: Mapping[str, float] = {}
         self._serving: list[str] = []
-        self._spread = False  # whether a prover wants more slots, to which copies must give way at once
+        self._spread = False  # whether a prover is making parts, to which copies must give way at once
         self._unserved = False  # whether the instances have yet to hear of a change in the parts
         for (label, engine, _, share), prior in zip(entrants, self.priors.values(), strict=True):
             self.ledger.accounts[label] = Account(
@@ -173,7 +173,7 @@ class Steering:
             if self._weights.resources or slots < 2
             else proving_slots(self.ledger, engines, slots, self._query.time - age)
         )
-        self._spread = bool(spread)
+        self._spread = any(engines[label].entrant.engine.divides for label in spread)
         dividing = any(label in self._own_parts for label in spread)
         for label in room:
             room[label] = min(room[label], most_copies(engines[label], spread.get(label), slots, dividing=dividing))

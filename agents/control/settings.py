@@ -59,7 +59,7 @@ class Settings:
     """A split repeats work, so it pays only for a prover whose share is at least this many slots."""
     dividing_share: float = 0.2
     """Nor is a prover split that has a lesser share, since its pieces would only be in the way."""
-    trial_share: float = 0.2
+    trial_share: float = 0.4
     """Of the slots, the most for the copies of a prover whose own proof is not yet forecast to be in reach."""
     spare_parts: float = 0.5
     """Parts that should be waiting, for each slot, so that one that closes its part need not wait for a split."""

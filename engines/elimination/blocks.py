@@ -153,8 +153,8 @@ def keep_maxima(arena: Floats, space: Workspace, row: int, block: int, overwrite
     else:
         offsets = space.offsets[row * block :]
         for entry in range(block):
-            if sums[entry] > table[offsets[entry]]:
-                table[offsets[entry]] = sums[entry]
+            known = table[offsets[entry]]
+            table[offsets[entry]] = sums[entry] if sums[entry] > known else known
 
 
 @inner

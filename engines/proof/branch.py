@@ -26,7 +26,7 @@ _LEAP = 25.0  # the last pass starts once it should take at most this many times
 _LEAST_PART = 2e6  # work: a part that ends sooner is not worth the messages of a split
 _PIECES = 2  # that a part hands over at once; deeper levels hold too little
 _OVERRUN = 3.0
-_OVERESTIMATE = 20.0  # forecasts run high, since work grows ever less with the budget
+_OVERESTIMATE = 10.0  # forecasts from the first few passes run high
 
 
 class Branch(Prover):
@@ -36,6 +36,7 @@ class Branch(Prover):
     divides = hands_over = foresees = uneven = True
     _deepening: Deepening | None = None
     _top = math.inf  # the bound from which the deepening's budgets count
+    _least_forecast = 0.0  # since a last pass has been given up
     _ended = False
 
     @staticmethod
@@ -63,18 +64,21 @@ class Branch(Prover):
         """Run the next pass. Returns the allowance for the one after it."""
         gap = shifts.bound - self.best_score()
         if self._deepening is None or self._deepening.budget > 2 * (self._top - self.best_score()):
-            self._deepening, self._top = Deepening(gap), shifts.bound
+            self._deepening, self._top, self._least_forecast = Deepening(gap), shifts.bound, 0.0
         deepening, target = self._deepening, self._top - self._deepening.budget
         if (forecast := self._forecast()) < _LEAP * deepening.last_work:
             target, allowance = IMPOSSIBLE, max(allowance, _PATIENCE * forecast)
         if (work := (yield from self._pass(shifts, target, allowance))) is None:
+            if target == IMPOSSIBLE and not self.outdated(shifts.core):
+                self._least_forecast = _OVERRUN * allowance
             return 3 * allowance
         deepening.deepen(0.0, work)
         return max(allowance, _PATIENCE * work)
 
     def _forecast(self) -> float:
         """The work of a last pass."""
-        return self._deepening.forecast(self._top - self.best_score()) if self._deepening else math.inf
+        forecast = self._deepening.forecast(self._top - self.best_score()) if self._deepening else math.inf
+        return max(forecast, self._least_forecast)
 
     def _worth_dividing(self) -> bool:
         """Its pieces lower no bound until they close, so it divides only a proof that should end in time."""

@@ -39,7 +39,9 @@ class Clusters(Prover):
     name = "clusters"
     randomised = True
     settings: ClassVar[Mapping[str, Setting]] = {
-        "width": Setting(_WIDTHS[0], _WIDTHS[0], _WIDTHS[-1], "log2 of the entries in its first tables", (14, 12, 16)),
+        "width": Setting(
+            _WIDTHS[0], _WIDTHS[0], _WIDTHS[-1], "log2 of the entries in its first tables", (14, 12, 14, 12, 16)
+        ),
     }
     _widest = _WIDTHS[-1]  # that has not failed to fit
     _proved = False
@@ -142,6 +144,7 @@ class Clusters(Prover):
             return True
         shifts = Shifts.none(rest)
         yield shifts.step(self.best_score() + TOLERANCE)
+        allowance /= max(1.0, len(rest.graph.scope) / len(rest.graph.scope_start) / 3)  # wide tables are slow to shift
         search = NestedSearch(shifts, np.ones(len(self.problem.graph.sizes)), self.incumbent)
         best, last = IMPOSSIBLE, None
         while not search.exhausted and search.work < allowance and self.memory + search.memory < self.memory_limit:

@@ -28,9 +28,10 @@ class Deepening:
         self.budget = reached + self._increment
 
     def forecast(self, budget: float) -> float:
-        """The work of a pass with this budget, if work goes on growing by a factor for each unit of budget."""
+        """The work of a pass with this budget. Growth slackens, so the logarithm of the work goes by its root."""
         reached, work = self._passes[-1]
         earlier = next((one for one in reversed(self._passes) if _SPAN * one[1] <= work), None)
         if earlier is None:
             return math.inf
-        return work * math.exp(min(100.0, math.log(work / earlier[1]) * (budget - reached) / (reached - earlier[0])))
+        spans = (math.sqrt(max(0.0, budget)) - math.sqrt(reached)) / (math.sqrt(reached) - math.sqrt(earlier[0]))
+        return work * math.exp(min(100.0, math.log(work / earlier[1]) * spans))

@@ -23,9 +23,10 @@ _SPARE = 0.7  # tables do not grow quite in step with their limit
 _ROUND_WORK = 3.0  # as a multiple of the work of its tables
 _WIDEST_ORDER = 100.0
 _ORDERING_SHARE = 0.5  # of the next round's tables: on pedigrees an annealed order is worth several rounds
-_EARLY_ORDERING, _EXACT_SHARE = 4e7, 0.01
+_EARLY_ORDERING, _EXACT_SHARE = 8e7, 0.01
 _WORTH_A_ROUND = 0.04  # a drop of the bound, as a share of the gap
 _MOST_ROUNDS = 8
+_SEARCH_SHARE = 0.35  # of the work of the tables; a unit of search takes several times as long
 _FAR_FROM_EXACT = 30.0  # as a multiple of the tables' work; any nearer, larger tables pay better than shifting
 
 
@@ -75,7 +76,9 @@ class Minibucket(SlicingProver):
             fits = orders.complete and 8 * orders.best.entries < self.table_memory()
             far = not fits or orders.best.cost > _FAR_FROM_EXACT * plan.work
             relaxation, work = yield from self._relax(core, shifts, buckets, shifting=far and bool(expected_work))
-            if plan.exact or (yield from self.exploit(core, relaxation, max(STEP_WORK, plan.work + work))):
+            if plan.exact or (
+                yield from self.exploit(core, relaxation, max(STEP_WORK, _SEARCH_SHARE * (plan.work + work)))
+            ):
                 return
             room = min(self.table_memory() / memory, self.work_left / plan.work / _ROUND_WORK)
             if (growth := min(_LIMIT_GROWTH, _SPARE * room)) < _LEAST_GROWTH:

@@ -39,8 +39,6 @@ class Minibuckets:
         self.makes_message: Flags = steps[:, TARGET] == steps[:, MESSAGE]
         self.groups = np.bincount(self.ranks[self.makes_message], minlength=len(order))
         """By rank, the number of its mini-buckets."""
-        self._made = slice(plan.offset[steps[0, MESSAGE]] if len(steps) else plan.offset[-1], None)
-        """The messages and shifts in the arena. The room of the model's own tables is never touched in the beliefs."""
         self._beliefs, self._blend, self._has_gone_back = np.empty(0), 0.0, False
         self.weigh(0.0)
 
@@ -54,7 +52,8 @@ class Minibuckets:
 
     def start(self) -> None:
         """Load the tables, with no shifts and no beliefs."""
-        self.elimination.arena[self._made] = 0
+        if len(self.plan.steps):  # the messages and shifts come last, and `load` fills the rest
+            self.elimination.arena[self.plan.offset[self.plan.steps[MESSAGE]] :] = 0
         self.elimination.load(np.zeros(len(self.elimination.graph.sizes), np.int64))
         self._beliefs, self._has_gone_back = np.zeros(len(self.elimination.arena)), False
 
@@ -84,9 +83,8 @@ class Minibuckets:
         """
         plan, at, arena = self.plan, len(self.plan.steps), self.elimination.arena
         self._beliefs, self._has_gone_back = self._beliefs if len(self._beliefs) else np.empty(len(arena)), True
-        self._beliefs[self._made] = self._beliefs[: len(self.elimination.unaries)] = 0
         self._beliefs[plan.offset[plan.leftover]] = self._summed == len(plan.variables)
-        clear_maxima(plan, self._beliefs, self._summed)
+        clear_beliefs(plan, self._beliefs, self._summed)
         while at > 0:
             at, work = spread_down(plan, arena, self._beliefs, self._weights, self._summed, at)
             yield work
@@ -127,12 +125,14 @@ def shift_and_sum(
 
 
 @inner
-def clear_maxima(plan: Plan, beliefs: Floats, summed: int) -> None:
-    """The beliefs of the tables in the buckets that maximise start from minus infinity."""
-    for table in plan.bucket[plan.bucket_start[summed] : plan.bucket_start[-1]]:
+def clear_beliefs(plan: Plan, beliefs: Floats, summed: int) -> None:
+    """Beliefs start from zero in the buckets that sum, and from minus infinity in those that maximise."""
+    for place in range(plan.bucket_start[-1]):
+        table, least = plan.bucket[place], 0.0 if place < plan.bucket_start[summed] else IMPOSSIBLE
         if has_beliefs(plan, table):
-            for entry in range(plan.offset[table], plan.offset[table + 1]):
-                beliefs[entry] = IMPOSSIBLE
+            own = beliefs[plan.offset[table] : plan.offset[table + 1]]
+            for entry in range(len(own)):
+                own[entry] = least
 
 
 @kernel
