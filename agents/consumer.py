@@ -263,15 +263,15 @@ class Consumer(Agent):
             return
         assert controller.steering is not None
         if job.must_steer and now >= job.steer_at:
-            slots, age = len(controller.steering.tasks), controller.clock.age(now)
-            crowded = slots > FEW_SLOTS or self._slots > _FEW_SLOTS_IN_ALL
-            if job.unsent and (now >= job.tell_at or controller.standing.best != job.told_best):
+            age, slots = controller.clock.age(now), len(controller.steering.tasks)
+            crowded, slots = slots > FEW_SLOTS or self._slots > _FEW_SLOTS_IN_ALL, max(slots, self._slots)
+            if job.unsent and (not crowded or now >= job.tell_at or controller.standing.best != job.told_best):
                 self._tell(job, controller, job.unsent[0] if len(job.unsent) == 1 else controller.state.shared())
-                job.tell_at = now + crowded * report_seconds(age, max(slots, self._slots))
+                job.tell_at = now + report_seconds(age, slots)
             if controller.steer(now):
                 self._send_tasks(controller, now)
             job.must_steer, job.steered_at = bool(job.unsent), now
-            job.steer_at = now + crowded * steering_seconds(age, max(len(controller.steering.tasks), self._slots))
+            job.steer_at = now + crowded * steering_seconds(age, slots)
         if controller.clock.running and now >= job.checkpoint_at:
             self._checkpoint(job, controller, now)
         job.wake_at = min(

@@ -20,7 +20,7 @@ def proving_slots(ledger: Ledger, engines: Mapping[str, Instances], slots: int, 
     wanted = {label: free * share / sum(spreading.values()) for label, share in spreading.items()}
     # Copies can be stopped at no cost, so a few may run on trial. A split cannot be taken back.
     on_trial = {
-        label: min(own, SETTINGS.trial_share * slots)
+        label: min(own, SETTINGS.trial_share * slots * ledger.accounts[label].proof_promise ** 2)
         for label, own in wanted.items()
         if not engines[label].entrant.engine.divides
     }

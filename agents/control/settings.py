@@ -60,7 +60,7 @@ class Settings:
     dividing_share: float = 0.2
     """Nor is a prover split that has a lesser share, since its pieces would only be in the way."""
     trial_share: float = 0.4
-    """Of the slots, the most for the copies of a prover whose own proof is not yet forecast to be in reach."""
+    """Of the slots, the most for the copies of a prover with full promise, until its proof is forecast in reach."""
     spare_parts: float = 0.5
     """Parts that should be waiting, for each slot, so that one that closes its part need not wait for a split."""
     split_efficiency: float = 0.4

@@ -19,7 +19,7 @@ from overmind.models.graph import FactorGraph, Ints
 _FILL_WEIGHTS = (4.0, 1.0, 16.0, 0.3)  # tried in turn, since which gives the best order depends on the model
 _LEAST_EFFORT, _EFFORT_PER_LINK = 1e7, 100.0
 _GREEDY_ATTEMPTS = 3
-_HOT, _COLD = (0.7, 1.2, 0.3), 0.1  # sparse models need the hotter starts, and dense ones lose their order in them
+_HOT, _COLD = (1.2, 0.7, 1.5, 0.3), 0.1  # sparse models need the hotter starts, and dense ones lose their order in them
 _FIRST_SWEEPS, _SWEEP_GROWTH = 40, 1.6
 _TELLING_GAIN, _PATIENCE = 0.8, 5.0
 _MOST_TREE_WORDS = 200_000  # a larger tree takes too long to anneal

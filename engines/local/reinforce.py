@@ -22,7 +22,7 @@ from overmind.engines.tables import Links, score
 from overmind.engines.traits import Traits
 from overmind.models.graph import FactorGraph, Floats, Ints, starts_of
 
-_FIRST_SWEEPS = 25
+_FIRST_SWEEPS, _STARTS_PER_DOUBLING = 25, 4
 _ENTRY_WORK, _LINK_WORK = 2.5, 25.0
 _TEMPERATURE_STEP = 0.25  # the deviation of its logarithm, from that of a good run to that of the next
 _COLDEST, _HOTTEST = 0.02, 0.5
@@ -65,7 +65,9 @@ class Reinforce(LocalSearcher):
         graph, temperature = softened(core.graph, spread), self.parameters["temperature"]
         self.hold(3 * graph.values.nbytes + 32 * len(graph.scope))
         while not self.outdated(core):
-            sweeps = min(_FIRST_SWEEPS * 2.0 ** min(len(runs), 20), self.parameters["sweeps"])
+            # Short runs bring the first answers, but add nothing once other slots have brought many.
+            doublings = max(len(runs), len(self.problem.board.pool) // _STARTS_PER_DOUBLING * (self.slots > 1))
+            sweeps = min(_FIRST_SWEEPS * 2.0 ** min(doublings, 20), self.parameters["sweeps"])
             sweeps *= 2 ** self.generator.uniform(-1, 1) if runs else 1
             solution = yield from self._run(core, graph, temperature * spread, math.ceil(sweeps))
             self.offer_start(solution, core)

@@ -1,4 +1,4 @@
-"""Bounds from ever larger tables that are made to agree on all that they share. On grids they close the gap."""
+"""Bounds from ever larger tables that are made to agree on all that they share. A search closes what is left."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -25,11 +25,13 @@ from overmind.engines.traits import Traits
 from overmind.models.graph import Ints
 
 _WIDTHS = (4.0, 8.0, 10.0, 12.0, 14.0, 16.0, 18.0)
+_OTHER_WIDTHS = (14, 12, 14, 12, 16)  # for further instances
 _SMALL_TABLES = 3  # entries for each link
 _REDRAWN = 4  # of the widest that fit
 _LINK_WORK = 6000.0  # to find the separators of one link
 _FIRST_ROUNDS, _FEWEST_ROUNDS, _DROPPING_ROUNDS = 40, 20, 4
-_FIRST_LOSS, _MOST_FIRST_LOSS, _LOSS_GROWTH = 0.1, 0.4, 4.0  # the first as a share of the gap, and in log10
+_FIRST_LOSS, _MOST_FIRST_LOSS = 0.1, 0.4  # of an entry in the first search: as a share of the gap, and in log10
+_LOSS_GROWTH, _LAST_LOSS = 4.0, 100.0
 _WORTH_GOING_ON = 0.3  # diffusion goes on if a search leaves less than this share of the gap
 _SEARCH_SHARE = 0.5  # of the work of diffusion, for each search
 _CONVERGED = 0.05  # the share of the gap that the later half of the rounds has closed
@@ -39,9 +41,7 @@ class Clusters(Prover):
     name = "clusters"
     randomised = True
     settings: ClassVar[Mapping[str, Setting]] = {
-        "width": Setting(
-            _WIDTHS[0], _WIDTHS[0], _WIDTHS[-1], "log2 of the entries in its first tables", (14, 12, 14, 12, 16)
-        ),
+        "width": Setting(_WIDTHS[0], _WIDTHS[0], _WIDTHS[-1], "log2 of the entries in its first tables", _OTHER_WIDTHS),
     }
     _widest = _WIDTHS[-1]  # that has not failed to fit
     _proved = False
@@ -90,8 +90,8 @@ class Clusters(Prover):
             return base
         clusters = base.after(elimination)
         yield elimination.plan.work + 20.0 * len(clusters.graph.values)
-        if self.solved_outright(clusters):
-            self._proved = True
+        if self._is_solved(core, clusters):
+            self._claim(clusters.constant)
             return clusters
         separators = Separators.of(clusters.graph, clusters.links)
         yield _LINK_WORK * len(clusters.graph.scope)
@@ -111,6 +111,7 @@ class Clusters(Prover):
         return diffusion.core()
 
     def _tighten(self, diffusion: Diffusion) -> Steps[None]:
+        """A poor incumbent makes the gap seem wide and any progress small, so the first rounds always run."""
         lowest = diffusion.lowest
         while True:
             gap = lowest[-1] - self.best_score() if lowest else math.inf
@@ -133,14 +134,13 @@ class Clusters(Prover):
             if not (yield from self._exhausts(core, diffusion.core(most_loss), allowance)):
                 return
             self._claim(diffusion.bound - most_loss)
-            most_loss *= _LOSS_GROWTH
+            most_loss = _LOSS_GROWTH * most_loss if most_loss < _LAST_LOSS else math.inf
 
     def _exhausts(self, core: Core, clusters: Core, allowance: float) -> Steps[bool]:
         """Offer what beats the incumbent in these tables. Returns whether nothing more does."""
         rest = simplify(clusters, np.ones(len(clusters.origins), np.bool_), dead_ends=False)
         yield 15.0 * len(clusters.graph.values) + 100.0 * len(clusters.graph.scope) + 300_000
-        if not rest.count or rest.constant == IMPOSSIBLE:
-            self._contribute(core, rest, np.zeros(rest.count, np.int64))
+        if self._is_solved(core, rest):
             return True
         shifts = Shifts.none(rest)
         yield shifts.step(self.best_score() + TOLERANCE)
@@ -165,6 +165,12 @@ class Clusters(Prover):
         if not self._proved and propagate_zeros(diffusion.core(most_loss).graph, clusters.links, live):
             self.exclude(clusters, ~live)
         yield 30.0 * len(graph.values) + 300.0 * len(core.graph.scope) + 100_000
+
+    def _is_solved(self, core: Core, smaller: Core) -> bool:
+        """Whether nothing is left to search. The one solution is then offered."""
+        if solved := not smaller.count or smaller.constant == IMPOSSIBLE:
+            self._contribute(core, smaller, np.zeros(smaller.count, np.int64))
+        return solved
 
     def _contribute(self, core: Core, smaller: Core, solution: Ints) -> None:
         found = core.project(smaller.lift(solution))

@@ -6,6 +6,7 @@ from overmind.engines.tables import STEP_WORK
 
 _GROWTH = 2.5  # of the work from one pass to the next
 _OVERHEAD = STEP_WORK / 5  # added to the work of a pass, so that those of a few nodes seem alike
+_MARGIN = 20.0
 _SPAN = 12.0  # a forecast goes by the passes over which the work has grown this much
 
 
@@ -28,10 +29,16 @@ class Deepening:
         self.budget = reached + self._increment
 
     def forecast(self, budget: float) -> float:
-        """The work of a pass with this budget. Growth slackens, so the logarithm of the work goes by its root."""
+        """The work of a pass with this budget, if work goes on growing by a factor for each unit of budget.
+
+        Growth slackens in the end. So a far budget goes by a factor for each unit of its root, with a margin.
+        """
         reached, work = self._passes[-1]
         earlier = next((one for one in reversed(self._passes) if _SPAN * one[1] <= work), None)
         if earlier is None:
             return math.inf
-        spans = (math.sqrt(max(0.0, budget)) - math.sqrt(reached)) / (math.sqrt(reached) - math.sqrt(earlier[0]))
-        return work * math.exp(min(100.0, math.log(work / earlier[1]) * spans))
+        steady, slackening = (
+            math.log(work / earlier[1]) * (scale(budget) - scale(reached)) / (scale(reached) - scale(earlier[0]))
+            for scale in (float, lambda own: math.sqrt(max(0.0, own)))
+        )
+        return work * math.exp(min(100.0, steady, slackening + math.log(_MARGIN)))

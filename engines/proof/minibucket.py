@@ -23,10 +23,10 @@ _SPARE = 0.7  # tables do not grow quite in step with their limit
 _ROUND_WORK = 3.0  # as a multiple of the work of its tables
 _WIDEST_ORDER = 100.0
 _ORDERING_SHARE = 0.5  # of the next round's tables: on pedigrees an annealed order is worth several rounds
-_EARLY_ORDERING, _EXACT_SHARE = 8e7, 0.01
+_EARLY_ORDERING, _EXACT_SHARE = 8e7, 0.1
 _WORTH_A_ROUND = 0.04  # a drop of the bound, as a share of the gap
 _MOST_ROUNDS = 8
-_SEARCH_SHARE = 0.35  # of the work of the tables; a unit of search takes several times as long
+_SEARCH_SHARE = 0.5  # of the work of the tables; a unit of search takes several times as long
 _FAR_FROM_EXACT = 30.0  # as a multiple of the tables' work; any nearer, larger tables pay better than shifting
 
 

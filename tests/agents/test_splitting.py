@@ -4,9 +4,12 @@ from functools import cache
 
 import pytest
 
+from overmind.agents.consumer import Consumer
 from overmind.agents.pacing import slice_seconds
+from overmind.broker.messages import News, Tasks
 from overmind.lab.simulation import Simulation
 from overmind.models.generator import Recipe, generate
+from overmind.models.updates import unpack_updates
 
 ENGINES = ["andor", "anneal"]
 
@@ -41,6 +44,19 @@ def test_a_search_that_hands_over_its_stack_repeats_little_work():
     assert many.log10_probability == pytest.approx(one.log10_probability)
     assert many.seconds < one.seconds / 4.5
     assert many.engine_seconds["branch"] < 1.5 * one.engine_seconds["branch"]
+
+
+def test_only_the_slot_that_takes_a_piece_hears_what_is_known_of_it(monkeypatch):
+    sent, send = [], Consumer.send
+    monkeypatch.setattr(Consumer, "send", lambda self, to, message: (sent.append(message), send(self, to, message)))
+    Simulation(8).solve(generate(Recipe(variables=110, arcs=3, seed=1)), engines=["branch", "reinforce"], time=100)
+    news = [update for message in sent if isinstance(message, News) for update in message.updates]
+    tasks = [task for message in sent if isinstance(message, Tasks) for _, task in message.tasks if task.part]
+    briefed = [(task.part, update.part) for task in tasks for update in unpack_updates(task.briefing)]
+    assert news
+    assert not any(getattr(update, "part", ()) for update in news)
+    assert len(briefed) > 0.9 * len(tasks) > 0
+    assert all(part[: len(about)] == about for part, about in briefed)
 
 
 def test_many_slots_report_less_often_than_they_end_a_slice_and_lose_no_time():

@@ -54,6 +54,32 @@ def test_andor_is_exact_where_weak_tables_make_it_lean_on_its_cache(seed, monkey
     assert (searched.status, searched.log10_probability) == ("optimal", pytest.approx(exact.log10_probability))
 
 
+def torus(side, states, zeros, seed):
+    """A spin glass whose rows and columns wrap round, so that some of its cycles fit no small cluster."""
+    random, cells = np.random.default_rng(seed), np.arange(side * side).reshape(side, side)
+    pairs = [pair for axis in (0, 1) for pair in zip(cells.flat, np.roll(cells, 1, axis).flat, strict=True)]
+    shape = (states, states)
+    tables = [10 ** (random.normal() * (2 * np.eye(states) - 1) + 0.1 * random.normal(size=shape)) for _ in pairs]
+    graph = build_graph([states] * cells.size, pairs, [table * (random.random(shape) >= zeros) for table in tables])
+    return Network([f"V{n}" for n in cells.flat], [[*"abc"[:states]]] * cells.size, graph, directed=False)
+
+
+@pytest.mark.parametrize(("side", "states", "zeros"), [(9, 2, 0), (9, 2, 0.03), (6, 3, 0), (6, 3, 0.25)])
+def test_clusters_that_stay_small_are_searched_to_the_optimum(side, states, zeros, calls_of, monkeypatch):
+    monkeypatch.setattr("overmind.engines.proof.clusters._WIDTHS", (4.0, 5.0, 6.0))
+    monkeypatch.setattr("overmind.engines.proof.clusters.Clusters._widest", 6.0)
+    monkeypatch.setattr("overmind.engines.proof.clusters._FIRST_ROUNDS", 4)
+    monkeypatch.setattr("overmind.engines.proof.clusters._CONVERGED", 1.0)
+    monkeypatch.setattr("overmind.engines.proof.clusters._SEARCH_SHARE", 100.0)
+    searches = calls_of("overmind.engines.proof.clusters.NestedSearch")
+    for seed in range(8):
+        model = torus(side, states, zeros, seed)
+        exact, found = (Simulation().solve(model, engines=[name], time=100) for name in ("barrier", "clusters"))
+        assert (found.status, found.log10_probability) == (exact.status, pytest.approx(exact.log10_probability))
+        assert all(step.log10_upper_bound >= (exact.log10_probability or -math.inf) - 1e-6 for step in found.bounds)
+    assert len(searches) >= 4
+
+
 def test_elimination_is_not_run_where_it_would_not_fit():
     result = Simulation().solve(hard_network(), engines=["barrier"], memory=64)
     assert (result.status, result.ended_by) == ("unknown", "exhausted")

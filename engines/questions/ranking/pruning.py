@@ -113,10 +113,9 @@ class Pruning(Ranker):
             if nodes:
                 dead = np.zeros(len(self.problem.allowed), np.bool_)
                 dead[self.splitter.core.origins] = ~np.logical_or.reduce([node.live for node in nodes])
-                for leader in self.leaders.listed:  # whoever takes the piece must list these too
-                    dead[self.splitter.core.model_state_start[:-1] + leader.solution] &= not contains(
-                        piece, leader.solution
-                    )
+                listed = [one.solution for one in self.leaders.listed if contains(piece, one.solution)]
+                for solution in listed:  # whoever takes the piece must list these too
+                    dead[self.splitter.core.model_state_start[:-1] + solution] = False
                 self.exclude_from(piece, dead, max(closed, self.leaders.last))
         self.kept = max(pieces, key=lambda piece: (len(pieces[piece]), *(node.bound for node in pieces[piece][:1])))
 
