@@ -33,6 +33,7 @@ _FIRST_ROUNDS, _FEWEST_ROUNDS, _DROPPING_ROUNDS = 40, 20, 4
 _FIRST_LOSS, _MOST_FIRST_LOSS = 0.1, 0.4  # of an entry in the first search: as a share of the gap, and in log10
 _LOSS_GROWTH, _LAST_LOSS = 4.0, 100.0
 _WORTH_GOING_ON = 0.3  # diffusion goes on if a search leaves less than this share of the gap
+_TELLING, _MOST_TELLING_GAP = 0.1, 10.0  # a draw is searched if it beats the others by this share of the gap
 _SEARCH_SHARE = 0.5  # of the work of diffusion, for each search
 _CONVERGED = 0.05  # the share of the gap that the later half of the rounds has closed
 
@@ -44,6 +45,8 @@ class Clusters(Prover):
         "width": Setting(_WIDTHS[0], _WIDTHS[0], _WIDTHS[-1], "log2 of the entries in its first tables", _OTHER_WIDTHS),
     }
     _widest = _WIDTHS[-1]  # that has not failed to fit
+    _reach = 0.0  # the width after the widest so far
+    _lowest = math.inf  # of the bounds of its draws on the present core
     _proved = False
     _width = 0.0  # the latest: a smaller core need not repeat the narrow rounds
 
@@ -60,31 +63,32 @@ class Clusters(Prover):
         yield Problem(grid(8))
 
     def search_core(self, core: Core) -> Iterator[float]:
-        """Larger tables are made of the last ones, while they fit. Which cycles they close is partly luck.
+        """Larger tables are made of the last ones, while that pays. Which cycles they close is partly luck.
 
         So then it starts again from the core, with another draw.
         """
-        self._width, base = max(self._width, self.parameters["width"]), core
+        self._width, base, self._lowest = max(self._width, self.parameters["width"]), core, math.inf
         while not self.outdated(core):
             heuristic = Heuristic(self._width, noise=0.5 * (self._width > 8))
             order = greedy_order(base.graph, base.links, np.arange(base.count), heuristic, self.random)
             yield 2.5 * order.work
             drawn = yield from self._draw(core, base, order)
-            if self._proved or (drawn is None and self._width <= _WIDTHS[1]):
+            if self._proved or self._widest < _WIDTHS[1]:
                 return
-            if drawn is None:
-                self._widest = max(width for width in _WIDTHS if width < self._width)
             if not self.outdated(core):
-                fitting = [width for width in _WIDTHS if width <= self._widest]
-                if drawn is not None and self._width < self._widest:
-                    self._width, base = min(width for width in fitting if width > self._width), drawn
-                else:
-                    self._width, base = float(self.generator.choice(fitting[-_REDRAWN:])), core
+                wider = [width for width in _WIDTHS if self._width < width <= self._widest]
+                self._reach = max(self._reach, *wider[:1], self._width)
+                self._width, base = (wider[0], drawn) if wider and drawn else (self._any_width(), core)
+
+    def _any_width(self) -> float:
+        """One of the widest within reach. The narrower are cheaper, and so are drawn more often."""
+        widths = np.array([width for width in _WIDTHS if width <= min(self._reach, self._widest)][-_REDRAWN:])
+        return float(self.generator.choice(widths, p=2 ** (-widths / 2) / np.sum(2 ** (-widths / 2))))
 
     def _draw(self, core: Core, base: Core, order: Order) -> Steps[Core | None]:
-        """Tighten and search the clusters that this order leaves. Returns them, or None if they do not fit."""
+        """Tighten and search the clusters that this order leaves. Returns them if they are worth building on."""
         elimination = Elimination(base.graph, base.links, order.variables, eliminated=order.eliminated)
-        if 8 * elimination.memory > self.memory_limit:
+        if not self._fits(8 * elimination.memory, 0.0):
             return None
         if not order.eliminated and base is not core:
             return base
@@ -92,42 +96,50 @@ class Clusters(Prover):
         yield elimination.plan.work + 20.0 * len(clusters.graph.values)
         if self._is_solved(core, clusters):
             self._claim(clusters.constant)
-            return clusters
+            return None
         separators = Separators.of(clusters.graph, clusters.links)
         yield _LINK_WORK * len(clusters.graph.scope)
         memory = clusters.memory + 48 * len(clusters.graph.values) + 4 * int(separators.map_start[-1])
-        if memory > self.memory_limit or 2 * _FEWEST_ROUNDS * ENTRY_WORK * separators.map_start[-1] > self.work_left:
+        if not self._fits(memory, 2 * _FEWEST_ROUNDS * ENTRY_WORK * separators.map_start[-1]):
             return None
         self.hold(memory)
-        diffusion, work = Diffusion(clusters, separators), 0.0
-        while True:
-            for step in self._tighten(diffusion):
-                work += step
-                yield step
+        diffusion = Diffusion(clusters, separators)
+        work = yield from self._tighten(diffusion)
+        best, before = self.best_score(), self._lowest
+        self._lowest = min(before, diffusion.bound)
+        if self._proved or before - diffusion.bound < _TELLING * min(before - best, _MOST_TELLING_GAP):
+            return None
+        while not self._proved:
             gap = diffusion.bound - self.best_score()
             yield from self._search(core, diffusion, _SEARCH_SHARE * work)
             if self._proved or not diffusion.bound - self.best_score() < _WORTH_GOING_ON * gap:
                 break
+            work += yield from self._tighten(diffusion)
         return diffusion.core()
 
-    def _tighten(self, diffusion: Diffusion) -> Steps[None]:
-        """A poor incumbent makes the gap seem wide and any progress small, so the first rounds always run."""
-        lowest = diffusion.lowest
-        while True:
-            gap = lowest[-1] - self.best_score() if lowest else math.inf
+    def _fits(self, memory: float, work: float) -> bool:
+        """If tables of the present width do not, no later ones are as wide."""
+        if not (fits := memory <= self.memory_limit and work <= self.work_left):
+            self._widest = max((width for width in _WIDTHS if width < self._width), default=0.0)
+        return fits
+
+    def _tighten(self, diffusion: Diffusion) -> Steps[float]:
+        """Returns the work. A poor incumbent makes any progress seem small, so the first rounds always run."""
+        lowest, work = diffusion.lowest, 0.0
+        while not self._proved:
+            gap = diffusion.bound - self.best_score()
             if len(lowest) >= _FIRST_ROUNDS and not lowest[len(lowest) // 2] - lowest[-1] > _CONVERGED * gap:
-                return
+                break
             yield from diffusion.round()
+            work += diffusion.round_work
             self._claim(diffusion.bound)
-            if self._proved:
-                return
-            if len(lowest) % _DROPPING_ROUNDS == 1:
+            if not self._proved and len(lowest) % _DROPPING_ROUNDS == 1:
                 yield from diffusion.drop(self.best_score() - TOLERANCE)
+        return work
 
     def _search(self, core: Core, diffusion: Diffusion, allowance: float) -> Steps[None]:
         """Branching closes the few long cycles that are left. The best entries come first, to find solutions."""
-        if not self._proved:
-            yield from self._read_off(core, diffusion)
+        yield from self._read_off(core, diffusion)
         most_loss = min(_FIRST_LOSS * (diffusion.bound - self.best_score()), _MOST_FIRST_LOSS)
         while not self._proved:
             most_loss = min(most_loss, diffusion.bound - self.best_score()) + TOLERANCE
