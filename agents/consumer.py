@@ -250,8 +250,7 @@ class Consumer(Agent):
         job.must_steer = True
         if message.report.is_urgent:
             job.steer_at = min(job.steer_at, job.steered_at + urgent_seconds(len(controller.steering.tasks)))
-        if news := controller.absorb(message, now):
-            job.unsent.append(news)
+        job.unsent += controller.absorb(message, now)
         if message.slot.producer not in job.briefed:
             job.briefed.add(message.slot.producer)
             self._tell(job, controller, controller.state.shared(), only=message.slot.producer)
@@ -264,14 +263,14 @@ class Consumer(Agent):
         assert controller.steering is not None
         if job.must_steer and now >= job.steer_at:
             age, slots = controller.clock.age(now), len(controller.steering.tasks)
-            crowded, slots = slots > FEW_SLOTS or self._slots > _FEW_SLOTS_IN_ALL, max(slots, self._slots)
+            crowded = slots > FEW_SLOTS or self._slots > _FEW_SLOTS_IN_ALL
             if job.unsent and (not crowded or now >= job.tell_at or controller.standing.best != job.told_best):
-                self._tell(job, controller, job.unsent[0] if len(job.unsent) == 1 else controller.state.shared())
-                job.tell_at = now + report_seconds(age, slots)
+                self._tell(job, controller, min(job.unsent, controller.state.shared(), key=len))
+                job.tell_at = now + report_seconds(age, max(slots, self._slots))
             if controller.steer(now):
                 self._send_tasks(controller, now)
             job.must_steer, job.steered_at = bool(job.unsent), now
-            job.steer_at = now + crowded * steering_seconds(age, slots)
+            job.steer_at = now + crowded * steering_seconds(age, slots, self._slots)
         if controller.clock.running and now >= job.checkpoint_at:
             self._checkpoint(job, controller, now)
         job.wake_at = min(

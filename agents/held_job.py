@@ -1,7 +1,6 @@
 """A job as its consumer holds it, while it is open and then until its outcome is in the journal."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from overmind.agents.job_controller import JobController
@@ -29,7 +28,7 @@ class HeldJob:
     must_steer: bool = False
     tell_at: float = 0.0  # until then only a better answer is worth a message to every producer
     told_best: float | None = None
-    unsent: list[Sequence[Update]] = field(default_factory=list)
+    unsent: list[Update] = field(default_factory=list)
     briefed: set[str] = field(default_factory=set)  # producers that have had all the news
 
 

@@ -49,10 +49,14 @@ def slice_seconds(age: float, slots: int) -> float:
     return min(_LONGEST_SLICE / (1 + (slots > FEW_SLOTS)), max(_SHORTEST_SLICE, _SLICE_PER_AGE * age))
 
 
-def steering_seconds(age: float, slots: int) -> float:
-    """Return how often a job is steered, and its engines' first instances report, where nothing is urgent."""
-    by_slots = _REPORT_PER_SLOT * (slots - FEW_SLOTS)
-    return max(slice_seconds(age, slots), 2 * urgent_seconds(slots), min(by_slots, _STEERING_PER_AGE * age))
+def steering_seconds(age: float, slots: int, consumer_slots: int = 0) -> float:
+    """Return how often a job is steered, and its engines' first instances report, where nothing is urgent.
+
+    These are few in one job. So they keep a quicker pace, unless other jobs crowd the consumer.
+    """
+    by_slots, others = _REPORT_PER_SLOT * (slots - FEW_SLOTS), consumer_slots - slots
+    own = max(slice_seconds(age, slots), 2 * urgent_seconds(slots), min(by_slots, _STEERING_PER_AGE * age))
+    return max(own, report_seconds(age, others)) if others > FEW_SLOTS else own
 
 
 def report_seconds(age: float, slots: int) -> float:

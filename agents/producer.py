@@ -230,9 +230,8 @@ class Producer(Agent):
             report = job.held.pop(slot)[1].followed_by(report)
         lease = job.lease
         age, slots = lease.seconds + now - job.leased_at, max(lease.job_slots, lease.consumer_slots)
-        early = report.seconds + self._slice_seconds(lease, age) < (
-            report_seconds if task.number else steering_seconds
-        )(age, slots)
+        pace = report_seconds(age, slots) if task.number else steering_seconds(age, lease.job_slots, slots)
+        early = report.seconds + self._slice_seconds(lease, age) < pace
         if early and job.reported and not report.is_urgent and self._jobs.get(lease.job) is job:
             job.held[slot] = task, report
         else:

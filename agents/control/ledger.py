@@ -137,6 +137,7 @@ class Ledger:
         self.proof_shares = {engine: weight / total for engine, weight in weights.items()}
         self.stall = 1 - self._raised_at / age if age else 0.0
         self._timeliness = min(1.0, max(0.0, time_left) / soonest)
+        # Until a promising prover has had its trial, the forecasts of the others cannot rule a proof out.
         untried = max((one.proof_promise**2 for name, one in provers.items() if name not in waits), default=0.0)
         forecast = min(1.0, SETTINGS.overestimate * max(0.0, time_left) / soonest) ** 0.5 if waits else bool(provers)
         self.reach = max(float(forecast), untried)

@@ -38,6 +38,7 @@ _MOST_ROUNDS = 6
 _MOST_ORDERS, _ORDERING_SHARE = 32, 0.15  # for one node, and their share of the work so far
 _FIRST_ORDERING = 3e7  # work that orders get beyond their share
 _FIRST_SHIFTS, _MOST_SHIFTS, _SHIFTING_SHARE = 5, 40, 0.3  # rounds at the root, and their share of the work so far
+_MOST_REMEMBERED = 500  # explanations that have been scored
 _SCORING_SHARE = 0.2  # of the work so far, for exact sums of explanations that are only guesses
 _WORTH_A_ROUND = 0.1  # a drop of the bound, as a share of the node's gap
 _WORTH_BOUNDING_AGAIN = 0.1  # the share of the asked states that were dropped
@@ -137,7 +138,7 @@ class Pruning(Ranker):
 
     def _score(self, solution: Ints) -> Steps[None]:
         if self._scoring is not None and (key := self.leaders.key_of(solution)) not in self._scored:
-            self._scored.add(key)
+            self._scored = {key, *(self._scored if len(self._scored) < _MOST_REMEMBERED else ())}
             began = self._work
             yield from self.splitter.score(self._scoring, self.splitter.core.project(solution))
             self._scoring_work += self._work - began
