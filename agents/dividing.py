@@ -10,12 +10,22 @@ from overmind.engines.dividing import new_pieces
 from overmind.models.parts import Part
 
 
-def proving_slots(ledger: Ledger, engines: Mapping[str, Instances], slots: int, time_left: float) -> dict[str, float]:
-    """For the provers that should spread over several slots, by parts or by copies. Any other keeps to one."""
+def proving_slots(
+    ledger: Ledger, engines: Mapping[str, Instances], divided: Collection[str], slots: int, time_left: float
+) -> dict[str, float]:
+    """For the provers that should spread over several slots, by parts or by copies. Any other keeps to one.
+
+    `divided` has those that have parts already.
+    """
     if ledger.reach < 1:
         return {}
     least, shares = max(SETTINGS.dividing_share, SETTINGS.dividing_slots / slots), ledger.proof_shares
-    spreading = {label: share for label, share in shares.items() if share >= least and engines[label].spreads}
+    newcomers_least = max(least, SETTINGS.rival_share) if divided else least
+    spreading = {
+        label: share
+        for label, share in shares.items()
+        if share >= (least if label in divided else newcomers_least) and engines[label].spreads
+    }
     free = slots - sum(min(1.0, slots * share) for label, share in shares.items() if label not in spreading)
     wanted = {label: free * share / sum(spreading.values()) for label, share in spreading.items()}
     # Copies can be stopped at no cost, so a few may run on trial. A split cannot be taken back.

@@ -171,7 +171,7 @@ class Steering:
         spread = (
             {}
             if self._weights.resources or slots < 2
-            else proving_slots(self.ledger, engines, slots, self._query.time - age)
+            else proving_slots(self.ledger, engines, self._own_parts, slots, self._query.time - age)
         )
         self._spread = any(engines[label].entrant.engine.divides for label in spread)
         dividing = any(label in self._own_parts for label in spread)

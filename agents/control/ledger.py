@@ -60,6 +60,7 @@ class Ledger:
         self.goal = -math.inf
         """What a prover's bound must fall to."""
         self._age = self._raised_at = self._timeliness = 0.0
+        self._soonest = math.inf  # of the provers' waits for a proof
 
     def enter(self, engine: str, age: float, spent: float, raised: float, lowered: float) -> None:
         """Record a report: how far it raised the answer and lowered the bound."""
@@ -102,7 +103,7 @@ class Ledger:
             # fast but stays far off brings neither a proof nor a better answer.
             answer_gain = per_credit * freshness * account.raised / raised if raised else 0.0
             bound_gain = per_credit * min(1.0, (account.lowered / gap / SETTINGS.telling_share) ** 2)
-            proof_gain = _due_gain(account, interval, time_left)
+            proof_gain = _due_gain(account, interval, time_left, self._soonest)
             proof_gain += per_credit * proof_credit * self.proof_shares.get(engine, 0.0)
             chance = (account.helpful + account.promise / 2) / (account.reports + 1)
             forecasts[engine] = Forecast(
@@ -125,7 +126,7 @@ class Ledger:
             name: one for name, one in self.accounts.items() if one.proof_promise and one.decisive and not one.idle
         }
         waits = {engine: wait for engine, one in provers.items() if (wait := self._wait_for_proof(one)) is not None}
-        soonest = min(waits.values(), default=math.inf)
+        soonest = self._soonest = min(waits.values(), default=math.inf)
         gaps = {engine: gap for engine, one in provers.items() if 0 < (gap := one.outlook.bound - self.goal) < math.inf}
         never = SETTINGS.never * max(time_left, SETTINGS.soonest)
         weights = {}
@@ -182,8 +183,9 @@ def _prior_credit(account: Account) -> float:
     return SETTINGS.promise_credit * account.promise + trial * on_trial
 
 
-def _due_gain(account: Account, interval: float, time_left: float) -> float:
+def _due_gain(account: Account, interval: float, time_left: float, soonest: float) -> float:
     if not 0 < account.due <= time_left:
         return 0.0
-    wait = 0.0 if time_left < SETTINGS.last_chance * account.due else account.due
+    last_chance = time_left < SETTINGS.last_chance * account.due < SETTINGS.last_chance**2 * soonest
+    wait = 0.0 if last_chance else account.due
     return account.decisive * account.due_worth * SETTINGS.proof_credit * interval / (interval + wait)

@@ -26,7 +26,10 @@ class Settings:
     proof_credit: float = 2.0
     """For a proof that is due at a known time. It ends the job, so it outweighs steady progress."""
     last_chance: float = 3.0
-    """With less time left than this many times its due time, a proof must start now or never."""
+    """With less time left than this many times its due time, a proof must start now or never.
+
+    That does not hold if another is forecast as many times sooner.
+    """
     span: float = 16.0
     """A bound's fall is measured since its engine had run for this share of its time, since bounds fall in leaps."""
     least_span: float = 3.0
@@ -59,6 +62,8 @@ class Settings:
     """A split repeats work, so it pays only for a prover whose share is at least this many slots."""
     dividing_share: float = 0.2
     """Nor is a prover split that has a lesser share, since its pieces would only be in the way."""
+    rival_share: float = 0.65
+    """The same once another prover has been split. Two split proofs each take twice as long."""
     trial_share: float = 0.4
     """Of the slots, the most for the copies of a prover with full promise, until its proof is forecast in reach."""
     spare_parts: float = 0.5
