@@ -19,6 +19,16 @@ def test_a_forecast_is_finite_however_soon_or_late_a_proof_is_due(due, age):
     assert ledger.proof_shares["sure"] >= ledger.proof_shares["other"]
 
 
+@pytest.mark.parametrize(("other_due", "rushed"), [(1.0, False), (500.0, True)])
+def test_a_proof_that_only_just_fits_is_rushed_unless_another_comes_long_before(other_due, rushed):
+    ledger = Ledger()
+    for engine, due in (("late", 100.0), ("other", other_due)):
+        ledger.accounts[engine] = Account(0.1, 0.001, 1e6, proof_promise=0.5, due_worth=1.0, due=due)
+        ledger.enter(engine, age=1.0, spent=0.5, raised=0.0, lowered=0.0)
+    forecasts = ledger.forecast(1.0, interval=0.01, time_left=120.0, gap=1.0, slots=1)
+    assert (forecasts["late"].proof_gain > forecasts["other"].proof_gain) == rushed
+
+
 def prover(bound_at, seconds=1.0):
     account = Account(0.1, 0.001, 1e6, proof_promise=0.5, lifetime=seconds)
     for step in range(1, 1001):
