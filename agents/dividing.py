@@ -19,12 +19,11 @@ def proving_slots(
     """
     if ledger.reach < 1:
         return {}
-    least, shares = max(SETTINGS.dividing_share, SETTINGS.dividing_slots / slots), ledger.proof_shares
-    newcomers_least = max(least, SETTINGS.rival_share) if divided else least
+    shares = ledger.proof_shares
     spreading = {
         label: share
         for label, share in shares.items()
-        if share >= (least if label in divided else newcomers_least) and engines[label].spreads
+        if engines[label].spreads and share >= _least_share(engines[label], divided, slots)
     }
     free = slots - sum(min(1.0, slots * share) for label, share in shares.items() if label not in spreading)
     wanted = {label: free * share / sum(spreading.values()) for label, share in spreading.items()}
@@ -37,6 +36,14 @@ def proving_slots(
     if ledger.stall < SETTINGS.dividing_stall:
         return on_trial
     return on_trial | {label: own for label, own in wanted.items() if ledger.is_in_reach(label, time_left)}
+
+
+def _least_share(instances: Instances, divided: Collection[str], slots: int) -> float:
+    """Of the provers' credit, for a prover to spread."""
+    label, engine = instances.entrant.label, instances.entrant.engine
+    least_slots = SETTINGS.restarting_slots if engine.uneven and not engine.hands_over else SETTINGS.dividing_slots
+    is_rival = divided and label not in divided
+    return max(SETTINGS.rival_share if is_rival else SETTINGS.dividing_share, least_slots / slots)
 
 
 def most_copies(instances: Instances, proving: float | None, slots: int, *, dividing: bool) -> int:

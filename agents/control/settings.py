@@ -60,6 +60,8 @@ class Settings:
     """A proof is split over slots only once the answer has stood for this share of the job's age."""
     dividing_slots: float = 1.4
     """A split repeats work, so it pays only for a prover whose share is at least this many slots."""
+    restarting_slots: float = 2.1
+    """The same where uneven pieces start afresh. Together they take twice as long as the whole, or more."""
     dividing_share: float = 0.2
     """Nor is a prover split that has a lesser share, since its pieces would only be in the way."""
     rival_share: float = 0.65
