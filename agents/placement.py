@@ -82,8 +82,10 @@ class Placement:
         started = {label: list(one.started()) for label, one in engines.items()}
         alone = [one for label, own in started.items() if not engines[label].entrant.engine.randomised for one in own]
         for instance in alone:
-            resumes = instance not in active and wanted[instance.label] > 0 and (home := instance.home) in free
-            if resumes and home and not self.hosts[home.producer].shared_bench and suits(instance.label, home.producer):
+            home = instance.home
+            if home is None or home not in free or instance in active or wanted[instance.label] <= 0:
+                continue
+            if not self.hosts[home.producer].shared_bench and suits(instance.label, home.producer):
                 put(home, instance, 1)
         for slot, running in before.items():
             instance = running.instance
@@ -102,11 +104,10 @@ class Placement:
             for instance in started[label]:
                 if wanted[label] and instance not in active and instance.home and pools[self._pool(instance.home)]:
                     put(pools[self._pool(instance.home)].pop(0), instance, 1)
-            parked = iter(sorted((one for one in started[label] if one not in active), key=_seconds))
-            newcomers = chain(engines[label].fresh(), parked)
-            for slot, newcomer in zip(
-                [slot for slot in slots if slot in free][: wanted[label]], newcomers, strict=False
-            ):
+            parked = sorted((one for one in started[label] if one not in active), key=_seconds)
+            vacant = [slot for slot in slots if slot in free][: wanted[label]]
+            # The slots come first, so that no instance is made once they have run out.
+            for slot, newcomer in zip(vacant, chain(engines[label].fresh(), parked), strict=False):
                 # It waits for its own slot while an instance settles there, since elsewhere it would start again.
                 if newcomer.home not in settling or engines[label].entrant.engine.randomised:
                     put(slot, newcomer, SETTINGS.settling_reports)

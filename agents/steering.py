@@ -42,7 +42,7 @@ class Steering:
         self._own_parts: Mapping[str, Sequence[Part]] = {}
         self._engine_bounds: Mapping[str, float] = {}
         self._serving: list[str] = []
-        self._spread = False  # whether a prover is making parts, to which copies must give way at once
+        self._making_parts = False  # copies must then give way at once
         self._unserved = False  # whether the instances have yet to hear of a change in the parts
         for (label, engine, _, share), prior in zip(entrants, self.priors.values(), strict=True):
             self.ledger.accounts[label] = Account(
@@ -158,7 +158,7 @@ class Steering:
         self._give_parts()
         placement, engines = self.placement, self.engines
         held, slots = Counter(slot.producer for slot in placement.slots), placement.usable_slots(age)
-        settling = placement.settling(age, engines, self._suits, copies=not self._spread)
+        settling = placement.settling(age, engines, self._suits, copies=not self._making_parts)
         if len(settling) == len(placement.slots) == len(self.tasks) and all(map(self._is_current, settling.items())):
             return None
         room = {
@@ -173,7 +173,7 @@ class Steering:
             if self._weights.resources or slots < 2
             else proving_slots(self.ledger, engines, self._own_parts, slots, self._query.time - age)
         )
-        self._spread = any(engines[label].entrant.engine.divides for label in spread)
+        self._making_parts = any(engines[label].entrant.engine.divides for label in spread)
         dividing = any(label in self._own_parts for label in spread)
         for label in room:
             room[label] = min(room[label], most_copies(engines[label], spread.get(label), slots, dividing=dividing))

@@ -123,11 +123,8 @@ class Branch(Prover):
     def _hand_over(self, levels: list[Level]) -> list[int]:
         """Propose a piece for the other states of each of the first levels. Returns the states that it keeps."""
         part = self.part
-        count = (
-            min(_PIECES if part else new_pieces(self.slots), MAX_DEPTH - len(part), len(levels) // 2)
-            if self.problem.inherits
-            else 0
-        )
+        wanted = _PIECES if part else new_pieces(self.slots)
+        count = min(wanted, MAX_DEPTH - len(part), len(levels) // 2) if self.problem.inherits else 0
         for level in levels[:count]:
             part, others = split_part(self, level.core, part, level.variable, [[level.state]], one_optimum=True)
             self._describe(others, level)

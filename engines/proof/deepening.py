@@ -6,7 +6,7 @@ from overmind.engines.tables import STEP_WORK
 
 _GROWTH = 2.5  # of the work from one pass to the next
 _OVERHEAD = STEP_WORK / 5  # added to the work of a pass, so that those of a few nodes seem alike
-_MARGIN = 20.0
+_MARGIN = 20.0  # on the forecast by the root, which runs low near the end
 _SPAN = 12.0  # a forecast goes by the passes over which the work has grown this much
 
 
